@@ -1,0 +1,1 @@
+"""Model updates on a gateway."""

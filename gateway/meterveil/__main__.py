@@ -1,0 +1,5 @@
+import sys
+
+from meterveil.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,77 @@
+"""Picks the command and turns refusals into one message and exit code 2."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from meterveil.core.errors import InputError
+
+COMMANDS = {
+    "demo": "run simulated homes through the daemon and an embedded broker",
+    "run": "run the gateway",
+    "check": "validate the settings and say what would be published where",
+    "status": "show a gateway's local health",
+    "probe": "find a meter's protocol and show what it says",
+    "simulate": "write labelled load files, or serve simulated meters",
+    "convert": "turn a history file into plain CSV",
+    "release": "show what the gateway would publish for a history file",
+    "train": "train a releaser",
+    "sweep": "plot attacker accuracy against distortion for the paper's recipes",
+    "export": "turn a training run into a model bundle",
+    "model": "install, list and roll back models, and make signing keys",
+    "audit": "see what a model hides in your own data",
+    "measure": "compute load-hiding measures between two series",
+    "granulate": "compute information granules of a numeric table",
+    "collect": "subscribe to many gateways and add up feeder load",
+}
+
+EXTRA_BY_MODULE = {
+    "amqtt": "demo",
+    "psycopg": "postgres",
+    **dict.fromkeys(("torch", "onnx", "onnxscript", "lightgbm", "sklearn", "matplotlib"), "train"),
+}
+
+
+def _dispatch(argv: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="meterveil", description="Publish smart-meter readings that hide when nobody is in."
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        # Only the chosen command is imported: start-up time and the daemon's memory depend on it.
+        if argv and argv[0] == name:
+            module = importlib.import_module(f"meterveil.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    return int(arguments.run(arguments) or 0)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _dispatch(sys.argv[1:] if argv is None else argv)
+    except InputError as error:
+        message = str(error)
+    except ModuleNotFoundError as error:
+        extra = EXTRA_BY_MODULE.get((error.name or "").partition(".")[0])
+        if extra is None:
+            raise
+        message = (
+            f"this needs the '{extra}' extra; in the meterveil checkout, "
+            f"run: pip install '.[{extra}]'"
+        )
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        if error.filename is None:
+            raise
+        message = f"{error.filename}: {error.strerror}"
+    except KeyboardInterrupt:
+        return 130
+    print(f"meterveil: {message}", file=sys.stderr)
+    return 2

@@ -1,0 +1,1 @@
+"""What turns readings into releases. Clock and randomness are handed in."""

@@ -1,0 +1,14 @@
+"""One thing that a meter said."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True, repr=False)  # No repr: readings must not reach a log or a traceback.
+class Reading:
+    """`None` means that the meter did not say; it never means zero."""
+
+    time_s: float | None = None  # The meter's own stamp, in Unix seconds.
+    power_w: float | None = None  # Signed: negative while exporting.
+    import_wh: float | None = None
+    export_wh: float | None = None
+    serial: str | None = None  # Only to notice a replaced meter. Never published.

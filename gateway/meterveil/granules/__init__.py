@@ -1,0 +1,1 @@
+"""Information granules, plain and differentially private."""

@@ -1,0 +1,1 @@
+"""Load-hiding privacy measures."""

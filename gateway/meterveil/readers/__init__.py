@@ -1,0 +1,1 @@
+"""History files, as utilities and home systems write them."""

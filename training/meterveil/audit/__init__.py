@@ -1,0 +1,1 @@
+"""Scores a releaser against fresh attackers."""

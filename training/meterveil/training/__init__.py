@@ -1,0 +1,1 @@
+"""Trains a releaser against an adversary."""

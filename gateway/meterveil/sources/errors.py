@@ -1,0 +1,5 @@
+"""The meter's mistakes, as opposed to ours or the user's."""
+
+
+class MalformedData(Exception):
+    """A frame or payload that cannot be used. The message is a fixed phrase, never its content."""

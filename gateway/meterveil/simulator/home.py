@@ -32,6 +32,7 @@ APPLIANCES = {
     "vacuum cleaner or iron": Appliance(0.95, 0.45, 1100, 20, (10, 15, 19), 2),
     "hair dryer": Appliance(0.5, 0.7, 1400, 6, (7.3, 7.6, 21), 1),
     "electric shower": Appliance(0.14, 1.3, 7500, 7, (7, 7.5, 21), 1.2),
+    "grill or power tool": Appliance(0.6, 0.8, 2000, 12, (9, 12.5, 15, 18), 2),
     "television": Appliance(0.9, 1.6, 90, 110, (13, 18.5, 19.5, 20.5), 1.6),
     "computer": Appliance(0.65, 1.4, 80, 100, (9.5, 14, 20), 2.4),
     "odds and ends": Appliance(1, 4, 130, 18, (8, 12, 16, 20), 2.4),
@@ -54,7 +55,7 @@ def simulate_home(timeline: Timeline, weather: Weather) -> tuple[Load, Flags]:
 def _add_background(
     load: Load, timeline: Timeline, weather: Weather, household: Household, plenty: float
 ) -> None:
-    standby_w = timeline.size(7, 50) * 4.5**plenty
+    standby_w = timeline.size(3, 55) * 5**plenty
     unplugged = timeline.between(0, 0.5) * timeline.has(0.5) * household.travelling
     left_on = timeline.size(0.05, 0.7) * timeline.levels(timeline.size(4, 40)) ** 3
     load.add(standby_w * (1 - unplugged + left_on) * np.exp(0.08 * timeline.drift(900)))
@@ -63,7 +64,7 @@ def _add_background(
     doors_opened = 1 + timeline.between(0, 0.15) * (household.awake > 0)
     for _ in range(1 + timeline.has(0.1 + 0.6 * plenty) + timeline.has(0.2 * plenty)):
         duty = timeline.between(0.22, 0.5) * warmth * doors_opened
-        load.add_cycles(timeline.size(0.5, 2.2), duty, timeline.size(55, 130) * (1 + plenty / 2))
+        load.add_cycles(timeline.size(0.5, 2.2), duty, timeline.size(45, 120) * (1 + plenty / 2))
         if timeline.has(0.35):
             defrosting = np.full(timeline.steps, timeline.between(0.008, 0.02))
             load.add_cycles(timeline.between(12, 36), defrosting, timeline.between(150, 400))
@@ -76,14 +77,14 @@ def _add_activity(
     quiet = timeline.levels(timeline.between(1, 3)) < timeline.between(0.03, 0.3)
     active = np.sqrt(household.awake / 2) * ~quiet
     pottering = 0.25 + 1.5 * timeline.levels(timeline.size(0.4, 1.5))
-    lights_w = timeline.size(25, 130) * 2.5**plenty
-    load.add(active * pottering * (timeline.size(15, 80) * 2.5**plenty + lights_w * weather.dark))
+    lights_w = timeline.size(15, 110) * 3**plenty
+    load.add(active * pottering * (timeline.size(8, 70) * 3**plenty + lights_w * weather.dark))
 
     zest = active * np.exp(timeline.between(0.15, 0.45) * timeline.drift(24))
     early_h = (household.wake_hour - 6.7) * 0.7
     for appliance in APPLIANCES.values():
         owned = timeline.has(appliance.owned_by * (0.75 + 0.5 * plenty))
-        uses_a_day = appliance.uses_a_day * timeline.size(0.5, 1.6) * (0.65 + 0.7 * plenty)
+        uses_a_day = appliance.uses_a_day * timeline.size(0.5, 1.6) * (0.45 + 1.1 * plenty)
         power_w = appliance.power_w * timeline.size(0.7, 1.3)
         usual_hours = np.array(appliance.usual_hours) + early_h + timeline.between(-0.8, 0.8)
         if owned:
@@ -110,13 +111,13 @@ def _uses(
 
 
 def _add_hot_water(load: Load, timeline: Timeline, household: Household, plenty: float) -> None:
-    if not timeline.has(0.15 + 0.4 * plenty):
+    if not timeline.has(0.3 + 0.45 * plenty):
         return
-    element_w = timeline.between(1500, 3600)
+    element_w = timeline.between(2000, 4800)
     losses_w = timeline.between(25, 75)
-    drawn_wh = timeline.between(700, 1700) * household.people**0.8
+    drawn_wh = timeline.between(700, 2200) * household.people**0.8
     left_on = ~(household.travelling & timeline.has(0.3))
-    if timeline.has(0.45):  # An off-peak tank makes up each night for the day before.
+    if timeline.has(0.25):  # An off-peak tank makes up each night for the day before.
         start_h = timeline.daily_at(timeline.between(-2, 3), timeline.size(0.02, 0.6))
         used = timeline.mean_over(household.occupied, start_h - 24, 24)
         energy_wh = losses_w * 24 + timeline.vary(drawn_wh * used, 0.4, timeline.days)

@@ -1,0 +1,137 @@
+"""One MQTT connection with no I/O: paho's client, fed and drained through buffers."""
+
+from typing import Any, NamedTuple
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+MAX_PAYLOAD_BYTES = 64 * 1024
+_MAX_PACKET_BYTES = MAX_PAYLOAD_BYTES + 2**16 + 8  # The longest topic fits beside that payload.
+_SUCCESS, _NO_PROPERTIES = ReasonCode(PacketTypes.PUBACK), Properties(PacketTypes.PUBACK)
+
+
+class NotMqttError(Exception):
+    """The other end broke the protocol."""
+
+
+class Message(NamedTuple):
+    topic: str
+    payload: bytes | None  # None if it was over MAX_PAYLOAD_BYTES.
+    retained: bool
+
+
+class _Pipe:
+    """Stands in for paho's socket, which would cost three system calls a packet."""
+
+    def __init__(self) -> None:
+        self.incoming = bytearray()
+        self.outgoing = bytearray()
+        self.closed = False
+
+    def recv(self, size: int) -> bytes:
+        if not self.incoming:
+            raise BlockingIOError
+        data = bytes(self.incoming[:size])
+        del self.incoming[:size]
+        return data
+
+    def send(self, data: bytes) -> int:
+        self.outgoing += data
+        return len(data)
+
+    def setblocking(self, _: bool) -> None:
+        pass
+
+    def close(self) -> None:
+        self.closed = True
+
+
+def _variable_integer(data: bytes, at: int) -> tuple[int, int]:
+    """MQTT 5, 1.5.5: the value and the place after it. IndexError means that more must come."""
+    value = 0
+    for shift in (0, 7, 14, 21):
+        byte = data[at]
+        at += 1
+        value |= (byte & 127) << shift
+        if byte < 128:
+            return value, at
+    raise NotMqttError("a length of over four bytes")
+
+
+class Session(Client):
+    """paho does everything except unpack the two packets that arrive by the million.
+
+    For each of those it would build a table of all MQTT 5 properties, which costs more than the
+    rest of a reading's way through the gateway; and it would buffer a payload of any size.
+    """
+
+    def __init__(self, client_id: str, version_5: bool, persistent: bool) -> None:
+        super().__init__(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=None if version_5 else not persistent,
+            protocol=MQTTProtocolVersion.MQTTv5 if version_5 else MQTTProtocolVersion.MQTTv311,
+            reconnect_on_failure=False,
+        )
+        self.max_inflight_messages = 0  # The caller keeps to the broker's window.
+        self.pipe = _Pipe()
+        self.acknowledgements = bytearray()  # PUBACKs for the messages given out, not yet sent.
+        self._version_5 = version_5
+        self._unparsed = b""
+        self._bytes_to_skip = 0
+
+    def _create_socket(self) -> Any:
+        return self.pipe
+
+    def feed(self, data: bytes) -> list[Message]:
+        """Takes bytes from the broker. Raises NotMqttError if they are not MQTT."""
+        skipped = min(self._bytes_to_skip, len(data))
+        self._bytes_to_skip -= skipped
+        data = self._unparsed + data[skipped:]
+        messages: list[Message] = []
+        at, size = 0, len(data)
+        while at + 2 <= size:
+            header, length, body = data[at], data[at + 1], at + 2
+            if length > 127:
+                try:
+                    length, body = _variable_integer(data, at + 1)
+                except IndexError:
+                    break
+            end = body + length
+            if end > size and size - body < _MAX_PACKET_BYTES:
+                break
+            if header >> 4 == PacketTypes.PUBLISH:
+                messages.append(self._unpack_publish(header, data, body, end))
+            elif length > _MAX_PACKET_BYTES:
+                raise NotMqttError("an oversized packet")
+            elif header == PacketTypes.PUBACK << 4 and length == 2:
+                if (mid := data[body] << 8 | data[body + 1]) in self._out_messages:
+                    self._do_on_publish(mid, _SUCCESS, _NO_PROPERTIES)
+            else:
+                self.pipe.incoming += data[at:end]
+                self.loop_read()
+            at = end
+        self._bytes_to_skip += max(at - size, 0)
+        self._unparsed = data[at:]
+        return messages
+
+    def _unpack_publish(self, header: int, data: bytes, at: int, end: int) -> Message:
+        """MQTT 5, 3.3. We subscribe at QoS 1 and allow no topic aliases."""
+        try:
+            topic_end = at + 2 + (data[at] << 8 | data[at + 1])
+            topic = data[at + 2 : topic_end].decode(errors="replace")
+            at = topic_end + 2 if header & 6 else topic_end
+            if self._version_5:
+                length, at = _variable_integer(data, at) if data[at] else (0, at + 1)
+                at += length
+        except IndexError:
+            at = end + 1
+        if at > end:
+            raise NotMqttError("a message shorter than its header")
+        if header & 6:
+            self.acknowledgements += b"\x40\x02" + data[topic_end : topic_end + 2]
+        whole = end - at <= MAX_PAYLOAD_BYTES and end <= len(data)
+        return Message(topic, data[at:end] if whole else None, header & 1 == 1)

@@ -1,0 +1,1 @@
+"""Attackers that learn one site's occupancy from what it publishes."""

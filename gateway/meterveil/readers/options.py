@@ -1,5 +1,6 @@
 """What a user can say about a file where the file leaves it open."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -9,6 +10,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 Stamps = Literal["start", "end"]
 Values = Literal["interval", "counter"]
 Decimal = Literal[".", ","]
+Note = Callable[[str], None]  # Hears what was assumed or left out. Never given a reading.
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,59 @@
+"""A column of a table, kept as text until its meaning is known."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meterveil.core.errors import InputError
+from meterveil.readers.vocabulary import fold, listing
+
+_SAMPLE_CELLS = 200
+
+
+@dataclass(repr=False, eq=False)
+class Column:
+    name: str
+    # Cells joined by line feeds: a tenth of the memory that a string for each would take.
+    blocks: list[str]
+    lines: NDArray[np.int32]  # Where each row stands in the file.
+
+    @cached_property
+    def words(self) -> str:
+        return fold(self.name)
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """The first cells that are not blank."""
+        cells = (cell.strip() for block in self.cell_blocks() for cell in block)
+        return list(islice(filter(None, cells), _SAMPLE_CELLS))
+
+    def cell_blocks(self) -> Iterator[list[str]]:
+        return (block.split("\n") for block in self.blocks)
+
+    def cell(self, row: int) -> str:
+        for block in self.blocks:
+            if row <= (last := block.count("\n")):
+                return block.split("\n")[row]
+            row -= last + 1
+        raise IndexError(row)
+
+    @cached_property
+    def labels(self) -> tuple[list[str], NDArray[np.int32]]:
+        """The distinct texts, and for each row which of them it has."""
+        codes: defaultdict[str, int] = defaultdict(count().__next__)
+        parts = [
+            np.fromiter(map(codes.__getitem__, map(str.strip, cells)), np.int32, len(cells))
+            for cells in self.cell_blocks()
+        ]
+        return list(codes), np.concatenate(parts)
+
+    def refuse(self, wrong: NDArray[np.bool_], cause: str) -> None:
+        """Raises for the first wrong row, if there is one. The cell is never shown."""
+        if wrong.any():
+            line = self.lines[wrong.argmax()]
+            raise InputError(f"line {line}, column {listing([self.name])}: {cause}")

@@ -4,6 +4,7 @@ Points are [point, column]. Weights are [row, point]: each row is a data set of 
 same points, as when many meters share one histogram's bins.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +35,7 @@ def fuzzy_c_means(
     centers = np.array(start, np.float64)
     tolerances = np.broadcast_to(tolerance, len(centers))
     moving = np.arange(len(centers))
-    for _ in range(max_rounds):
+    for _ in _rounds(max_rounds, points.size):
         before = centers[moving]
         after = _round(lifted, weights[moving], before).centers
         centers[moving] = after
@@ -73,6 +74,14 @@ def cell_sums(cells: Integers, values: Floats, count: int) -> Floats:
     groups = cells + count * np.arange(rows)[:, None]
     sums = np.bincount(groups.ravel(), values.ravel(), rows * count)
     return np.asarray(sums, np.float64).reshape(rows, count)
+
+
+def _rounds(max_rounds: int, numbers: int) -> Iterable[int]:
+    if numbers < 1_000_000:
+        return range(max_rounds)
+    from tqdm import tqdm  # The daemon's histograms never get here, and it need not load this.
+
+    return tqdm(range(max_rounds), "clustering", unit=" rounds", delay=1, leave=False, disable=None)
 
 
 def _lift(points: Floats) -> Floats:

@@ -14,18 +14,28 @@ _END_CHANCE = 0.4  # That they end after an empty bin; it falls as the count ris
 _LEVEL_RATIO = 1.35
 
 
-def project(noisy: Floats, total: float) -> Floats:
+def project(noisy: Floats, total: float | Floats) -> Floats:
     """The nearest counts, along the last axis, that are not negative and sum to `total`."""
     descending = -np.sort(-noisy, axis=-1)
     shifts = (np.cumsum(descending, axis=-1) - total) / np.arange(1, noisy.shape[-1] + 1)
     return np.asarray(np.maximum(noisy - shifts.max(axis=-1, keepdims=True), 0))
 
 
-def threshold(noisy: Floats, scale: float, total: float) -> Floats:
-    """Zeroes the counts that noise explains, so that about one empty bin in a row survives."""
-    least = scale * max(2.0, math.floor(math.log(noisy.shape[-1] / 2)))
-    kept = np.where(noisy >= least, noisy, 0.0)
+def threshold(noisy: Floats, scale: float, total: float | Floats) -> Floats:
+    """Zeroes the counts below twice the noise's scale, or projects a row where none is left."""
+    kept = np.where(noisy >= 2 * scale, noisy, 0.0)
     return np.where(kept.any(axis=-1, keepdims=True), kept, project(noisy, total))
+
+
+def deconvolve(noisy_values: Floats, midpoints: Floats, scale: float) -> Floats:
+    """The shares at `midpoints` that best explain values with Laplace noise, by EM."""
+    values, repeats = np.unique(noisy_values, return_counts=True)
+    distances = np.abs(values[:, None] - midpoints)
+    likelihood = np.exp((distances.min(axis=1, keepdims=True) - distances) / scale)
+    shares = np.full(len(midpoints), 1 / len(midpoints))
+    for _ in range(200):
+        shares = repeats @ _normalised(shares * likelihood) / len(noisy_values)
+    return shares
 
 
 def denoise(noisy: Floats, variance: float, total: float | None = None) -> Floats:

@@ -5,6 +5,9 @@ from numpy.typing import ArrayLike
 
 from meterveil.granules.model import Floats, Integers
 
+# Inside an evenly filled bin, many intervals tie. Take the lowest, not the one rounding favours.
+_TIE_BREAK = 1e-7
+
 
 def justified_reaches(
     groups: Integers,
@@ -63,6 +66,7 @@ def best_pairs(
             scores = np.log(gains[below] + gains[above]) + beta * np.log(
                 np.maximum(1 - reaches[below] - reaches[above], 0)
             )
+        scores += _TIE_BREAK * (reaches[below] - reaches[above])
         winner = _first_maxima(scores, starts)
         best_score[middle], partner[middle] = scores[winner], above[winner]
 

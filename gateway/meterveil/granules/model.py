@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-Shape = Literal["interval", "hypercube", "hypersphere", "fuzzy"]
+Shape = Literal["interval", "hypercube", "hypersphere", "fuzzy"]  # An interval is a 1-D hypercube.
 
 DEFAULT_COUNT = 4
 DEFAULT_BETA = 10.0
-MAX_COUNT = 32
+MAX_COUNT, MAX_BETA = 32, 1000.0
+ROUNDING = 1e-10  # Positions nearer than this part of the range count as one.
 
 
 @dataclass(frozen=True, eq=False)

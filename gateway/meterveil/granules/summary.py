@@ -29,7 +29,14 @@ from meterveil.granules.mechanisms import (
     noisy_counts,
     noisy_readings,
 )
-from meterveil.granules.model import DEFAULT_BETA, DEFAULT_COUNT, MAX_COUNT, Granules, Integers
+from meterveil.granules.model import (
+    DEFAULT_BETA,
+    DEFAULT_COUNT,
+    MAX_BETA,
+    MAX_COUNT,
+    Granules,
+    Integers,
+)
 from meterveil.granules.noise import MAX_EPSILON, MIN_EPSILON, Budget, RandomBytes
 
 _Time = TypeVar("_Time", int, NDArray[np.int64])
@@ -48,7 +55,7 @@ class SummarySettings(SettingsTable):
     framework: Literal["is-ing-ii", "is-ing-i", "es-ing"] = "is-ing-ii"
     range_w: int | None = Field(default=None, ge=500, le=10**10)
     granules: int = Field(default=DEFAULT_COUNT, ge=1, le=MAX_COUNT)
-    beta: float = Field(default=DEFAULT_BETA, gt=0, le=1000)
+    beta: float = Field(default=DEFAULT_BETA, gt=0, le=MAX_BETA)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,0 +1,117 @@
+"""Granules of weighted points in the unit cube, in any shape and with no privacy of their own."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meterveil.core.errors import InputError
+from meterveil.granules.cmeans import find_centers, nearest
+from meterveil.granules.justify import best_pairs, justified_reaches
+from meterveil.granules.model import (
+    DEFAULT_BETA,
+    DEFAULT_COUNT,
+    MAX_BETA,
+    MAX_COUNT,
+    ROUNDING,
+    Floats,
+    Granules,
+    Integers,
+    Shape,
+)
+from meterveil.granules.protocols import Protocol, allocate
+
+_FUZZY_REACHES = np.append(ROUNDING, np.geomspace(1e-5, 1, 1200))  # Steps of 1%.
+
+
+@dataclass(frozen=True)
+class Method:
+    """What granules to build. Without a protocol, each bound is justified on its own."""
+
+    count: int = DEFAULT_COUNT
+    beta: float = DEFAULT_BETA
+    shape: Shape = "hypercube"
+    protocol: Protocol | None = None
+    level_of: Literal["center", "range"] = "range"  # What a protocol's level ψ multiplies.
+    mean_level: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.count <= MAX_COUNT:
+            raise InputError(f"the number of granules must be from 1 to {MAX_COUNT}")
+        if not 0 < self.beta <= MAX_BETA:
+            raise InputError(f"beta must be above 0 and at most {MAX_BETA:g}")
+        if self.protocol and not self.makes_boxes:
+            raise InputError("a protocol builds intervals or hypercubes; drop it or the shape")
+        if not self.protocol and (self.mean_level is not None or self.level_of != "range"):
+            raise InputError("levels belong to an allocation protocol; choose one")
+        if not 0 <= (self.mean_level or 0) <= 1:
+            raise InputError("the mean level must be from 0 to 1")
+
+    @property
+    def makes_boxes(self) -> bool:
+        return self.shape in ("interval", "hypercube")
+
+
+def build(
+    points: Floats,
+    weights: Floats,
+    method: Method,
+    origin: ArrayLike = 0.0,
+    half_widths: ArrayLike = 0.0,
+) -> Granules:
+    """`origin` is where the data's own zero lies; `half_widths` is as in `justified_reaches`."""
+    used = weights > 0
+    margins = np.broadcast_to(half_widths, len(points))[used]
+    points, weights = points[used], weights[used] / weights.sum()
+    centers = find_centers(points, weights[None], method.count)[0]
+    cells = nearest(points, centers[None])[0]
+    share = np.asarray(np.bincount(cells, weights, method.count), np.float64)
+    offsets = points - centers[cells]
+
+    radius = None
+    if method.protocol:
+        of_center = method.level_of == "center"
+        sizes = np.abs(centers - np.asarray(origin)) if of_center else np.ones_like(centers)
+        lower, upper = allocate(
+            points, weights, cells, centers, sizes, method.beta, method.protocol,
+            100 if of_center else 1000, method.mean_level,
+        )  # fmt: skip
+    elif method.shape == "hypersphere":
+        diagonal = np.sqrt(points.shape[1])
+        distances = np.linalg.norm(offsets, axis=1) / diagonal
+        radius = (
+            diagonal * justified_reaches(cells, distances, weights, method.count, method.beta)[1]
+        )
+        lower, upper = centers - radius[:, None], centers + radius[:, None]
+    else:
+        reaches = [
+            justified_reaches(cells, column, weights, method.count, method.beta, margins)
+            if method.makes_boxes
+            else _triangle_reaches(cells, column, weights, method)
+            for column in offsets.T
+        ]
+        below, above = np.stack(reaches, axis=-1)
+        lower, upper = centers - below, centers + above
+    if method.shape != "fuzzy":  # A foot beyond the range still sets the slope within it.
+        lower, upper = np.maximum(lower, 0), np.minimum(upper, 1)
+    return Granules(centers, lower, upper, share, method.shape, radius)
+
+
+def _triangle_reaches(
+    cells: Integers, offsets: Floats, weights: Floats, method: Method
+) -> tuple[Floats, Floats]:
+    """The feet of triangular memberships, which cost half as much specificity as a box's ends."""
+    feet = _FUZZY_REACHES
+    distances = np.where(np.abs(offsets) < ROUNDING, 0, np.abs(offsets))
+    places = (2 * cells + (offsets > 0)) * len(feet) + np.searchsorted(feet[:-1], distances)
+    inside, moment = (
+        np.bincount(places, values, 2 * method.count * len(feet)).reshape(-1, len(feet)).cumsum(1)
+        for values in (weights, weights * distances)
+    )
+    membership = np.maximum(inside - moment / feet, 0)
+    firsts = np.arange(len(membership) + 1) * len(feet)
+    below, above = best_pairs(
+        np.tile(feet / 2, len(membership)), membership.ravel(), firsts, method.beta
+    )
+    return 2 * below, 2 * above

@@ -53,7 +53,10 @@ class Column:
         return list(codes), np.concatenate(parts)
 
     def refuse(self, wrong: NDArray[np.bool_], cause: str) -> None:
-        """Raises for the first wrong row, if there is one. The cell is never shown."""
-        if wrong.any():
-            line = self.lines[wrong.argmax()]
+        self.refuse_rows(np.flatnonzero(wrong), cause)
+
+    def refuse_rows(self, rows: NDArray[np.intp], cause: str) -> None:
+        """Raises for the first of the rows, if there is one. The cell is never shown."""
+        if len(rows):
+            line = self.lines[rows.min()]
             raise InputError(f"line {line}, column {listing([self.name])}: {cause}")

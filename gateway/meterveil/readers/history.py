@@ -1,29 +1,46 @@
 """The one reader of history files."""
 
-import csv
-import gzip
-from datetime import datetime
+import sys
+from itertools import chain
 from pathlib import Path
+from typing import IO
 
-import numpy as np
-import tzlocal
-
+from meterveil.core.errors import InputError
 from meterveil.core.series import LoadSeries
-from meterveil.readers.options import ReadOptions
+from meterveil.readers.green_button import read_green_button
+from meterveil.readers.nem12 import nem12_separator, read_nem12
+from meterveil.readers.opening import opened, text_blocks, text_chunks
+from meterveil.readers.options import Note, ReadOptions
+from meterveil.readers.table import read_table
+from meterveil.readers.table_history import TableHistory
 
 __all__ = ["ReadOptions", "read_history"]
 
 
-def read_history(path: Path, options: ReadOptions | None = None) -> LoadSeries:
-    zone = (options and options.timezone) or tzlocal.get_localzone()
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
-        rows = list(csv.DictReader(file))
-    stamps = (datetime.fromisoformat(row["timestamp"]) for row in rows)
-    start_s = np.array([at.replace(tzinfo=at.tzinfo or zone).timestamp() for at in stamps], "i8")
-    return LoadSeries(
-        start_s,
-        start_s + int(np.median(np.diff(start_s))),
-        np.array([row["power_w"] for row in rows], float),
-        zone,
-        occupied=np.array([r["occupied"] == "1" for r in rows]) if "occupied" in rows[0] else None,
-    )
+def _to_stderr(text: str) -> None:
+    print(f"meterveil: note: {text}", file=sys.stderr)
+
+
+def read_history(
+    path: Path, options: ReadOptions | None = None, note: Note = _to_stderr
+) -> LoadSeries:
+    """Reads any format. `note` hears what was assumed or left out, once the file has been read."""
+    notes: list[str] = []
+    with opened(path) as file:
+        series = _read(file, options or ReadOptions(), notes.append)
+    for text in dict.fromkeys(notes):
+        note(f"{path}: {text}")
+    return series
+
+
+def _read(file: IO[bytes], options: ReadOptions, note: Note) -> LoadSeries:
+    opening = next(text_chunks(file), "").lstrip()
+    if opening.startswith("<"):
+        return read_green_button(text_chunks(file), options, note)
+    if opening.startswith(("{", "[{", "[\n", "%PDF")):
+        raise InputError("this is neither a table nor Green Button XML; download the CSV instead")
+    blocks = text_blocks(file)
+    head = next(blocks, "")
+    if separator := nem12_separator(head):
+        return read_nem12(chain([head], blocks), separator, options, note)
+    return TableHistory(read_table(chain([head], blocks)), options, note).load()

@@ -7,26 +7,20 @@ is parsed once, and the digits of all its stamps are then picked out as arrays.
 import re
 import unicodedata
 from dataclasses import dataclass
-from datetime import date
 from functools import lru_cache
-from itertools import pairwise
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from meterveil.core.errors import InputError
 from meterveil.core.series import DAY_S
 from meterveil.readers.column import Column
-from meterveil.readers.options import DateOrder, Note
-from meterveil.readers.vocabulary import listing
+from meterveil.readers.dates import YEARS, pack_date
 
 NO_OFFSET = 2**31 - 1
 StampKind = Literal["moment", "date", "time", "number"]
 _MAX_STAMP_BYTES = 64
-_EPOCH_DAY = date(1970, 1, 1).toordinal()
 _SPREADSHEET_EPOCH_DAYS = 25_569
-_YEARS = range(1970, 2100)
 _MONTHS = (
     "jan|ene|gen", "feb|fev", "mar|mrt|maa|mrz", "apr|avr|abr", "may|mai|mei|mag|maj",
     "jun|juin|giu", "jul|juil|lug", "aug|aou|ago", "sep|set", "oct|okt|ott|out", "nov",
@@ -58,10 +52,6 @@ class Stamps:
     second: NDArray[np.int64]  # Since that date's midnight. -1: not a stamp.
     offset_s: NDArray[np.int32]
     has_fractions: bool = False
-
-
-def _pack(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> NDArray[np.int64]:
-    return np.asarray((np.multiply(a, 100) + b) * 10_000 + c)
 
 
 def _ascii(text: str) -> bytes:
@@ -152,7 +142,7 @@ def _fill(stamps: Stamps, rows: NDArray[np.intp], fields: _Fields) -> None:
         signed_s = -offset_s if match["sign"] == "-" else offset_s
         stamps.offset_s[rows] = signed_s if match["sign"] else _ZONE_HOURS[match["zone"]] * 3600
     stamps.has_fractions |= bool(match["fraction"])
-    stamps.date_fields[rows] = _pack(a, b, c)
+    stamps.date_fields[rows] = pack_date(a, b, c)
     stamps.second[rows] = np.where(valid, since_midnight_s + (fields.fraction() > 0.5), -1)
 
 
@@ -165,7 +155,10 @@ def _fill_from_numbers(stamps: Stamps, rows: NDArray[np.intp], fields: _Fields) 
     year, month, day = _split_compact(whole // 100)
     is_date_and_hour = (year // 100 == 20) & (month <= 12) & (day <= 31) & (whole % 100 <= 24)
     if (is_date_and_hour & (month > 0) & (day > 0)).all():  # 2024013123
-        stamps.date_fields[rows], stamps.second[rows] = _pack(year, month, day), whole % 100 * 3600
+        stamps.date_fields[rows], stamps.second[rows] = (
+            pack_date(year, month, day),
+            whole % 100 * 3600,
+        )
         return
     if length == 5:  # A spreadsheet's count of days, on the wall clock.
         second = (whole - _SPREADSHEET_EPOCH_DAYS + fields.fraction()) * DAY_S
@@ -175,61 +168,6 @@ def _fill_from_numbers(stamps: Stamps, rows: NDArray[np.intp], fields: _Fields) 
         second = (whole + fields.fraction()) / (1000 if length == 13 else 1)
         stamps.offset_s[rows] = 0
         stamps.has_fractions |= bool((second % 1).any())
-    stamps.date_fields[rows] = _pack(1970, 1, 1)
-    in_range = (second >= 0) & (second < len(_YEARS) * 365 * DAY_S)
+    stamps.date_fields[rows] = pack_date(1970, 1, 1)
+    in_range = (second >= 0) & (second < len(YEARS) * 365 * DAY_S)
     stamps.second[rows] = np.where(in_range, second.round(), -1)
-
-
-def _day_number(packed: int, order: DateOrder) -> int:
-    """Days since 1970, or -1 if that date does not exist."""
-    written = (packed // 1_000_000, packed // 10_000 % 100, packed % 10_000)
-    field = dict(zip("ymd" if written[0] > 99 else order, written, strict=True))
-    year = field["y"] + 2000 * (field["y"] < 100)
-    try:
-        return date(year, field["m"], field["d"]).toordinal() - _EPOCH_DAY if year in _YEARS else -1
-    except ValueError:
-        return -1
-
-
-def midnights_s(
-    column: Column, stamps: Stamps, order: DateOrder | None, note: Note
-) -> tuple[NDArray[np.int64], DateOrder]:
-    """Each row's date in wall-clock seconds, negative without one; and the order of the fields."""
-    starts = np.flatnonzero(np.diff(stamps.date_fields, prepend=-1))
-    run_fields, run_lengths = stamps.date_fields[starts], np.diff(starts, append=len(column.lines))
-    written = [packed for packed in dict.fromkeys(run_fields.tolist()) if packed]
-    orders = (order,) if order else get_args(DateOrder)
-    days = {order: [_day_number(packed, order) for packed in written] for order in orders}
-    fewest_wrong = min(numbers.count(-1) for numbers in days.values())
-    days = {order: numbers for order, numbers in days.items() if numbers.count(-1) == fewest_wrong}
-    order = next(iter(days))
-    if not fewest_wrong and any(numbers != days[order] for numbers in days.values()):
-        order = _choose_order(column, days, len(column.lines) > 2 * len(written), note)
-    day_of = dict(zip(written, days[order], strict=True)) | {0: -1}
-    day = np.repeat([day_of[packed] for packed in run_fields.tolist()], run_lengths)
-    column.refuse(
-        (day < 0) & (stamps.date_fields != 0),
-        f"there is no such date from {_YEARS[0]} to {_YEARS[-1]}; correct it, or give --date-order",
-    )
-    return day * DAY_S, order
-
-
-def _choose_order(
-    column: Column, days: dict[DateOrder, list[int]], several_a_day: bool, note: Note
-) -> DateOrder:
-    def runs_day_by_day(numbers: list[int]) -> bool:
-        return 2 * sum(abs(b - a) == 1 for a, b in pairwise(numbers)) >= len(numbers)
-
-    unbroken = [order for order, numbers in days.items() if runs_day_by_day(numbers)]
-    if several_a_day and len(unbroken) == 1:
-        note(f"dates are read as {unbroken[0]}, so that the days follow each other (--date-order)")
-        return unbroken[0]
-    year_last = [order for order in days if order != "ymd"]
-    dotted = re.search(r"\d\.\d\d?\.\d", column.sample[0])
-    if dotted or len(year_last) == 1 or days["dmy"] == days["mdy"]:
-        note(f"dates are read as {year_last[0]} (--date-order)")
-        return year_last[0]
-    raise InputError(
-        f"column {listing([column.name])}: the dates may be day first or month first; "
-        "give --date-order dmy or --date-order mdy"
-    )

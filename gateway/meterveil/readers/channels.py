@@ -1,0 +1,100 @@
+"""One register's power over time, and how several make up a site's load."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meterveil.core.errors import InputError
+from meterveil.core.series import LoadSeries
+from meterveil.readers.opening import MAX_LINES
+
+MAX_POWER_W = 1e12
+MAX_INTERVALS = MAX_LINES
+
+
+@dataclass(frozen=True, repr=False)
+class Channel:
+    """Intervals that are sorted and do not overlap."""
+
+    start_s: NDArray[np.int64]
+    end_s: NDArray[np.int64]
+    power_w: NDArray[np.float64]  # Signed. NaN where it is not known.
+    occupied: NDArray[np.bool_] | None = None
+
+    def known(self) -> "Channel":
+        known = ~np.isnan(self.power_w)
+        if known.all():
+            return self
+        occupied = None if self.occupied is None else self.occupied[known]
+        return Channel(self.start_s[known], self.end_s[known], self.power_w[known], occupied)
+
+    def rows_at(self, time_s: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """The interval that holds each time, and whether one does."""
+        rows = np.searchsorted(self.start_s, time_s, side="right") - 1
+        return rows, (rows >= 0) & (time_s < self.end_s[rows])
+
+    def has_intervals_of(self, other: "Channel") -> bool:
+        return np.array_equal(self.start_s, other.start_s) and np.array_equal(
+            self.end_s, other.end_s
+        )
+
+
+def check_count(intervals: int) -> None:
+    if intervals > MAX_INTERVALS:
+        raise InputError(f"over the limit of {MAX_INTERVALS:,} intervals; split the file")
+
+
+def add_up(channels: Sequence[Channel]) -> Channel:
+    """The sum wherever any is known: a tariff's register may be listed only while it runs."""
+    channels = [known for channel in channels if len((known := channel.known()).start_s)]
+    if not channels:
+        return Channel(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+    first = channels[0]
+    if all(first.has_intervals_of(other) for other in channels[1:]):
+        power_w = sum((other.power_w for other in channels[1:]), first.power_w)
+        return Channel(first.start_s, first.end_s, power_w, first.occupied)
+    edges_s = np.unique(np.concatenate([at for c in channels for at in (c.start_s, c.end_s)]))
+    power_w, covered = np.zeros(len(edges_s) - 1), np.zeros(len(edges_s) - 1, np.bool_)
+    occupied = None if first.occupied is None else np.zeros_like(covered)
+    for channel in channels:
+        rows, inside = channel.rows_at(edges_s[:-1])
+        power_w += np.where(inside, channel.power_w[rows], 0)
+        covered |= inside
+        if occupied is not None and channel.occupied is not None:
+            occupied |= inside & channel.occupied[rows]
+    return Channel(edges_s[:-1], edges_s[1:], np.where(covered, power_w, np.nan), occupied).known()
+
+
+def site_load(imports: Sequence[Channel], exports: Sequence[Channel], zone: ZoneInfo) -> LoadSeries:
+    """On the intervals of the import. Negative import is export."""
+    taken = add_up(imports)
+    if not len(taken.start_s):
+        raise InputError("the file has no readings of grid import")
+    export_w = None
+    if (taken.power_w < 0).any():
+        export_w = np.maximum(-taken.power_w, 0)
+    if exports:
+        given_w = _mean_magnitude_w(add_up(exports), taken)
+        export_w = given_w if export_w is None else np.maximum(export_w, given_w)
+    power_w = np.maximum(taken.power_w, 0)
+    if not all(watts is None or watts.max() <= MAX_POWER_W for watts in (power_w, export_w)):
+        raise InputError("the readings are larger than any site's; check their unit")
+    return LoadSeries(taken.start_s, taken.end_s, power_w, zone, export_w, taken.occupied)
+
+
+def _mean_magnitude_w(channel: Channel, over: Channel) -> NDArray[np.float64]:
+    if channel.has_intervals_of(over):
+        return abs(channel.power_w)
+    if not len(channel.start_s):
+        return np.zeros(len(over.start_s))
+    energy_ws = abs(channel.power_w) * (channel.end_s - channel.start_s)
+    after_ws = energy_ws.cumsum()
+    edges_s = np.column_stack([channel.start_s, channel.end_s]).ravel()
+    total_ws = np.column_stack([np.append(0, after_ws[:-1]), after_ws]).ravel()
+    within_ws = np.interp(over.end_s, edges_s, total_ws) - np.interp(
+        over.start_s, edges_s, total_ws
+    )
+    return np.asarray(within_ws.clip(0) / (over.end_s - over.start_s))

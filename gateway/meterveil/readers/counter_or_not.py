@@ -1,0 +1,41 @@
+"""Tells a running total from the energy of each interval."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meterveil.core.errors import InputError
+from meterveil.readers import vocabulary as words
+from meterveil.readers.options import Values
+
+_MORE_THAN_A_HOME_W = 50_000
+_CONVINCING_RISES = 24
+
+
+def never_falls_much(values: NDArray[np.float64]) -> bool:
+    """Load goes down about as often as up. A counter falls only when it is reset."""
+    changes = np.diff(values[~np.isnan(values)])
+    return bool((changes > 0).any() and 10 * (changes < 0).sum() <= np.count_nonzero(changes))
+
+
+def kind_of_energy(name: str, energy_wh: NDArray[np.float64], step_s: float) -> Values:
+    folded = words.fold(name)
+    said_counter = words.COUNTER.search(folded)
+    changes = np.diff(energy_wh[~np.isnan(energy_wh)])
+    rises, falls = int((changes > 0).sum()), int((changes < 0).sum())
+    if said_counter and 2 * falls <= rises:
+        return "counter"
+    if not never_falls_much(energy_wh):
+        return "interval"
+    said_interval = words.IMPORT_BY_RANK[1].search(folded) or words.PER_INTERVAL.search(folded)
+    level_wh = float(np.nanmedian(energy_wh))
+    towers = level_wh * 3600 / step_s > _MORE_THAN_A_HOME_W
+    if towers and (rises >= _CONVINCING_RISES or level_wh > 100 * changes.max()):
+        return "counter"
+    if rises < _CONVINCING_RISES // 4 or (said_interval and (falls or rises < _CONVINCING_RISES)):
+        return "interval"
+    if rises >= _CONVINCING_RISES and not falls and not said_interval:
+        return "counter"
+    raise InputError(
+        f"{words.listing([name])} mostly rises, so it may be a running total; "
+        "give --values counter or --values interval"
+    )

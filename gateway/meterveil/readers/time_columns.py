@@ -1,0 +1,254 @@
+"""Finds the columns that say when, and reads them."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meterveil.core.errors import InputError
+from meterveil.core.series import DAY_S
+from meterveil.readers import vocabulary as words
+from meterveil.readers.column import Column
+from meterveil.readers.dates import DateReader
+from meterveil.readers.numbers import parse_numbers
+from meterveil.readers.options import DateOrder, Note, ReadOptions
+from meterveil.readers.stamps import NO_OFFSET, parse_stamps, stamp_kind
+from meterveil.readers.table import Table
+
+Role = Literal["start", "end", "either"]
+_Kind = Literal["moment", "date", "time", "count"]  # A count is the n-th interval of its day.
+_RANGE = re.compile(r"\s+(?:to|bis|tot|-|–)\s+|(?<=:\d\d)[-–](?=\d\d?:\d\d\s*$)")
+_COUNT_NAME = re.compile(r"\b(?:hour|hora|ora|stunde|uur|heure|he|period|interval|time)\b")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
+_FEWEST_TIMES_IN_A_HEADER = 23
+
+
+@dataclass(repr=False)
+class RowStamps:
+    column: Column
+    wall_s: NDArray[np.int64]  # What the clock showed, in seconds since 1970.
+    valid: NDArray[np.bool_]
+    offset_s: NDArray[np.int32]
+    has_date: bool
+    has_fractions: bool = False
+    reaches_24h: bool = False  # Only the end of an interval is ever written 24:00.
+    elapsed_s: NDArray[np.int64] | None = None  # To add to the instant, whatever the clock did.
+
+
+@dataclass(frozen=True, repr=False)
+class _Candidate:
+    column: Column
+    kind: _Kind
+    role: Role
+
+
+@dataclass(repr=False)
+class TimeColumns:
+    stamps: RowStamps
+    role: Role
+    ends: RowStamps | None
+    used: list[Column]
+
+
+def one_row_per_interval(table: Table) -> Table:
+    """Unrolls a table that has a row for each day and a column for each time of day."""
+    times = [
+        column
+        for column in table.columns
+        if _TIME_OF_DAY.match(column.name) and stamp_kind(_RANGE.split(column.name)[0]) == "time"
+    ]
+    if len(times) < _FEWEST_TIMES_IN_A_HEADER:
+        return table
+    lines = np.repeat(times[0].lines, len(times))
+
+    def interleaved(name: str, parts: list[Column]) -> Column:
+        blocks = [
+            "\n".join(cell for row in zip(*cells, strict=True) for cell in row)
+            for cells in zip(*(part.cell_blocks() for part in parts), strict=True)
+        ]
+        return Column(name, blocks, lines)
+
+    labels = [
+        interleaved(column.name, [column] * len(times))
+        for column in table.columns
+        if column not in times and not words.SUM_OF_PARTS.search(column.words)
+    ]
+    names = [column.name for column in times]
+    if stamp_kind(names[-1]) and names[-1].lstrip("0") in (":00", ":00:00"):
+        names[-1] = "24:00"
+    day = "\n".join(names)
+    clock = ["\n".join([day] * (block.count("\n") + 1)) for block in times[0].blocks]
+    return replace(
+        table, columns=[*labels, Column("time", clock, lines), interleaved("value", times)]
+    )
+
+
+def read_time_columns(
+    table: Table, options: ReadOptions, usual_order: DateOrder | None, note: Note
+) -> TimeColumns:
+    named = [table.column(name, "--time-column") for name in options.time_column]
+    found = [each for column in named or table.columns for each in _candidates(column, bool(named))]
+    used = [column for column in table.columns if column.name in {e.column.name for e in found}]
+    found = [each for each in found if not words.BOOKKEEPING.search(each.column.words)] or found
+    # The period of the whole download may be repeated on every row.
+    if any(each.kind == "moment" and len(set(each.column.sample)) > 1 for each in found):
+        found = [
+            each for each in found if each.kind != "moment" or len(set(each.column.sample)) > 1
+        ]
+    # Given the choice, stamps with an offset leave nothing open.
+    found.sort(key=lambda each: not _has_offset(each.column))
+
+    def first(kinds: tuple[_Kind, ...], *roles: Role) -> Column | None:
+        fitting = (e for role in roles for e in found if e.role == role and e.kind in kinds)
+        return next((each.column for each in fitting), None)
+
+    def pair(role: Role) -> tuple[Column | None, Column | None] | None:
+        moment, time = first(("moment",), role), first(("time",), role)
+        if moment and (_has_offset(moment) or not time):
+            return moment, None
+        day = first(("date", "moment"), role, "either")
+        if time := time or first(("count",), role):
+            return day or first(("date",), "start"), time
+        return None
+
+    start, end, either = pair("start"), pair("end"), pair("either")
+    if either and not either[0]:
+        either = None
+    if not (start or end or either):  # Readings a day or more apart.
+        start, end, either = (
+            (day, None) if (day := first(("date",), role)) else None
+            for role in ("start", "end", "either")
+        )
+    if start and end and end[1] and end[0] is start[0]:
+        end = (None, end[1])
+    main = start or either or end
+    if not main or not main[0]:
+        raise InputError(
+            f"found no dates in {words.listing(column.name for column in named or table.columns)}; "
+            "name the column of stamps, or the date and the time, with --time-column"
+        )
+    counts = [each.column for each in found if each.kind == "count"]
+    dates = DateReader(options.date_order, usual_order, note)
+    stamps = _read(*main, main[1] in counts, dates)
+    if main[1] in counts:
+        return TimeColumns(stamps, "start", None, used)
+    if end and main is not end and end[1] not in counts:
+        return TimeColumns(stamps, "start", _read(*end, False, dates), used)
+    return TimeColumns(stamps, "start" if start else "either" if either else "end", None, used)
+
+
+def _has_offset(column: Column) -> bool:
+    first = Column("", column.sample[:1], column.lines[:1])
+    return bool(words.UTC.search(column.words) or parse_stamps(first).offset_s[0] != NO_OFFSET)
+
+
+def _candidates(column: Column, named: bool) -> list[_Candidate]:
+    sample = column.sample
+    if not sample:
+        return []
+    # 00:00-05:00 on every row is an offset; a range's end keeps changing.
+    halves = [_RANGE.split(cell) for cell in sample]
+    ends = {parts[1] for parts in halves if len(parts) == 2}
+    if len(ends) > 3 * bool(stamp_kind(sample[0])) and all(map(stamp_kind, halves[0])):
+        return [
+            _Candidate(half, kind, role)
+            for half, role in zip(_split_range(column), ("start", "end"), strict=True)
+            if (kind := _kind(half, True))
+        ]
+    kind = _kind(column, named)
+    starts, finishes = words.START.search(column.words), words.END.search(column.words)
+    role: Role = "either" if bool(starts) == bool(finishes) else "start" if starts else "end"
+    return [_Candidate(column, kind, role)] if kind else []
+
+
+def _split_range(column: Column) -> tuple[Column, Column]:
+    starts, ends = Column(column.name, [], column.lines), Column(column.name, [], column.lines)
+    for cells in column.cell_blocks():
+        halves = [[*_RANGE.split(cell[:200]), ""] for cell in cells]
+        starts.blocks.append("\n".join(parts[0] for parts in halves))
+        ends.blocks.append("\n".join(parts[1] for parts in halves))
+    return starts, ends
+
+
+def _kind(column: Column, named: bool) -> _Kind | None:
+    kinds = [stamp_kind(cell) for cell in column.sample]
+    if "duration" in column.words or "length" in column.words or not kinds:
+        return None
+    if 2 * kinds.count(None) <= len(kinds):
+        if "number" not in kinds:
+            # A spreadsheet leaves the time out at midnight.
+            return "moment" if "moment" in kinds else "date" if "date" in kinds else "time"
+        if named or column.name == "1" or _is_named_for_time(column):
+            is_day = all(len(cell) in (5, 8) and cell.isdigit() for cell in column.sample[:-1])
+            return "date" if is_day else "moment"
+    is_count = sum(cell.isdecimal() and len(cell) < 5 for cell in column.sample) > len(kinds) / 2
+    if is_count and len(set(column.sample)) > 2:
+        named_so = _COUNT_NAME.search(column.words) and _is_named_for_time(column)
+        return "count" if named or named_so else None
+    return None
+
+
+def _is_named_for_time(column: Column) -> bool:
+    named = words.TIME.search(column.words) or column.words in ("start", "end", "from", "to")
+    return bool(named) and not words.unit_in(column.name)
+
+
+def _read(day: Column | None, time: Column | None, is_count: bool, dates: DateReader) -> RowStamps:
+    column = day or time
+    assert column
+    stamps = parse_stamps(column)
+    wall_s, valid = np.zeros_like(stamps.second), stamps.second >= 0
+    if day:
+        wall_s = dates.midnights_s(day, stamps.date_fields)
+        valid &= wall_s >= 0
+    elapsed_s = None
+    if day and time:
+        wall_s += stamps.second.clip(0) // DAY_S * DAY_S  # Dates that were numbers.
+        if is_count:
+            stamps.second, elapsed_s = _counted_s(time, wall_s)
+        else:
+            stamps = parse_stamps(time)
+        valid &= stamps.second >= 0
+    if any(_is_named_utc(each) for each in (day, time) if each):
+        stamps.offset_s[stamps.offset_s == NO_OFFSET] = 0
+    wall_s += stamps.second
+    reaches_24h = bool((stamps.second == DAY_S).any()) and not stamps.has_fractions
+    return RowStamps(
+        column,
+        wall_s,
+        valid,
+        stamps.offset_s,
+        bool(day),
+        stamps.has_fractions,
+        reaches_24h,
+        elapsed_s,
+    )
+
+
+def _is_named_utc(column: Column) -> bool:
+    return bool(words.UTC.search(column.words)) and not re.search(r"(utc|gmt) ?\d", column.words)
+
+
+def _counted_s(
+    column: Column, midnight_s: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64] | None]:
+    """Starts from hours 0 to 23, or intervals numbered from 1: on the clock, and beyond it."""
+    numbers = parse_numbers(column, ".")
+    valid = (numbers >= 0) & (numbers <= 1500)
+    count = np.where(valid, numbers, 0).astype(np.int64)
+    _, day = np.unique(midnight_s, return_inverse=True)
+    last = np.zeros(day.max() + 1, np.int64)
+    np.maximum.at(last, day, count)
+    from_zero = bool((count[valid] == 0).any())
+    per_day = next((n for n in (24, 48, 96, 288) if last.max() <= n + n // 24), 0)
+    column.refuse(
+        (numbers > 1500) & np.isfinite(numbers) | (per_day == 0),
+        "these are not the hours or intervals of a day; write times as 13:45",
+    )
+    since_midnight_s = (count - (not from_zero)) * (DAY_S // per_day)
+    # A day of 23 or 25 hours is numbered straight through; otherwise the numbers follow the clock.
+    straight = last[day] + from_zero != per_day
+    second = np.where(valid, np.where(straight, 0, since_midnight_s), -1)
+    return second, np.where(straight, since_midnight_s, 0)

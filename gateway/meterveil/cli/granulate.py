@@ -12,7 +12,7 @@ from meterveil.granules.bounds import Bounds
 from meterveil.granules.frameworks import FRAMEWORKS
 from meterveil.granules.histogram import Spacing
 from meterveil.granules.indices import score
-from meterveil.granules.model import DEFAULT_BETA, DEFAULT_COUNT, Shape
+from meterveil.granules.model import DEFAULT_COUNT, Shape
 from meterveil.granules.protocols import Protocol
 from meterveil.granules.report import as_fields, as_text
 from meterveil.granules.shapes import Method
@@ -38,9 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("granules").add_argument
     add("--granules", type=int, default=DEFAULT_COUNT, metavar="C", help="default: %(default)s")
-    add(
-        "--beta", type=float, default=DEFAULT_BETA, help="higher is narrower (default: %(default)g)"
-    )
+    add("--beta", type=float, help="higher is narrower (default: 10, shared among a box's columns)")
     add(
         "--shape",
         choices=get_args(Shape),
@@ -91,8 +89,9 @@ def run(arguments: argparse.Namespace) -> None:
         granules = granulate_privately(table.values, bounds, privacy, method)
     else:
         granules = granulate(table.values, bounds, method)
-    scored = arguments.score or not privacy
-    indices = score(granules, table.values, bounds, method.beta) if scored else None
+    indices = None
+    if arguments.score or not privacy:
+        indices = score(granules, table.values, bounds, method.beta_for(len(table.names)))
     fields = as_fields(granules, table.names, len(table.values), bounds, method, privacy, indices)
     print(json.dumps(fields, indent=2) if arguments.json else as_text(fields))
 

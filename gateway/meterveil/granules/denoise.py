@@ -6,11 +6,12 @@ import numpy as np
 
 from meterveil.granules.model import Floats
 
-# The prior of `denoise`, per bin of the power scale.
+# The prior of `denoise`, for each bin. Chosen on simulated homes, offices and works.
 _STEP_SCALE = 0.6  # Of the change in log(count + 1) from one bin to the next.
 _JUMP_CHANCE = 0.05  # That the next count is unrelated to this one.
 _START_CHANCE = 0.3  # That the occupied bins begin here, if they have not yet.
-_END_CHANCE = 0.4  # That they end after an empty bin; it falls as the count rises.
+_END_CHANCE = 0.6  # That they end after a count that the noise hides; less after a larger one.
+_RESTART_CHANCE = 1e-5  # That they begin again far above, as for a plant that is off or on.
 _LEVEL_RATIO = 1.35
 
 
@@ -43,12 +44,12 @@ def denoise(noisy: Floats, variance: float, total: float | None = None) -> Float
 
     A threshold cannot serve a scale that runs to megawatts: one empty bin that survives up there
     outweighs a whole home. So the counts are taken as a hidden Markov chain along the bins: empty,
-    then a run in which neighbours are alike, then empty for good. A small count beside large ones
+    then a run in which neighbours are alike, then empty again. A small count beside large ones
     is believed, and the same count far from them is not.
     """
     scale = max(math.sqrt(variance / 2), 0.05)
     limits = _level_limits(total or max(float(noisy.max()), 0) + 4 * scale)
-    step = _transitions(limits)
+    step = _transitions(limits, scale)
     # States: the levels, then "not begun" and "ended", which look like the level of zero.
     lows, highs = (np.append(ends, ends[[0, 0]]) for ends in (limits[:-1], limits[1:]))
     by_bin = np.asarray(noisy, np.float64).T[..., None]
@@ -79,19 +80,19 @@ def _level_limits(largest: float) -> Floats:
     return np.array(firsts) - 0.5
 
 
-def _transitions(limits: Floats) -> Floats:
+def _transitions(limits: Floats, scale: float) -> Floats:
     borders = np.log(limits + 1.0)
     middles, widths = (borders[1:] + borders[:-1]) / 2, np.diff(borders)
     anywhere = _normalised(widths)
     nearby = _normalised(widths * np.exp(-np.abs(middles[:, None] - middles) / _STEP_SCALE))
-    ending = _END_CHANCE * np.maximum(np.exp(middles[0] - middles), _JUMP_CHANCE)
+    ending = _END_CHANCE * np.maximum(1 / (1 + ((limits[:-1] + 0.5) / scale) ** 2), _JUMP_CHANCE)
 
     step = np.zeros((len(middles) + 2,) * 2)
     step[:-2, :-2] = ((1 - _JUMP_CHANCE) * nearby + _JUMP_CHANCE * anywhere) * (1 - ending[:, None])
     step[:-2, -1] = ending
-    step[-2, 1:-2] = _START_CHANCE * _normalised(widths[1:])
-    step[-2, -2] = 1 - _START_CHANCE
-    step[-1, -1] = 1
+    for state, chance in ((-2, _START_CHANCE), (-1, _RESTART_CHANCE)):
+        step[state, 1:-2] = chance * _normalised(widths[1:])
+        step[state, state] = 1 - chance
     return step
 
 

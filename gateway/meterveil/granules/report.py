@@ -30,7 +30,7 @@ def as_fields(
         "rows": rows,
         "bounds": np.column_stack([bounds.lower, bounds.upper]).tolist(),
         "shape": granules.shape,
-        "beta": method.beta,
+        "beta": method.beta_for(len(columns)),
         "protocol": method.protocol,
         "framework": privacy and privacy.framework,
         "epsilon": privacy and privacy.epsilon,
@@ -56,7 +56,7 @@ def as_text(fields: dict[str, Any]) -> str:
             lines.append("Against the true data. These are NOT private, so do not publish them:")
         lines.append(
             f"coverage {indices['coverage']:.3f}, specificity {indices['specificity']:.3f}, "
-            f"Q {indices['q']:.3f} at beta {fields['beta']:g}, J {indices['j']:.4g}"
+            f"Q {indices['q']:.3f} at beta {fields['beta']:.3g}, J {indices['j']:.4g}"
         )
         errors = zip(fields["columns"], indices["wasserstein"], indices["mean_error"], strict=True)
         for column, distance, mean_error in errors:

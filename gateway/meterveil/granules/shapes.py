@@ -30,7 +30,7 @@ class Method:
     """What granules to build. Without a protocol, each bound is justified on its own."""
 
     count: int = DEFAULT_COUNT
-    beta: float = DEFAULT_BETA
+    beta: float | None = None
     shape: Shape = "hypercube"
     protocol: Protocol | None = None
     level_of: Literal["center", "range"] = "range"  # What a protocol's level ψ multiplies.
@@ -39,7 +39,7 @@ class Method:
     def __post_init__(self) -> None:
         if not 1 <= self.count <= MAX_COUNT:
             raise InputError(f"the number of granules must be from 1 to {MAX_COUNT}")
-        if not 0 < self.beta <= MAX_BETA:
+        if self.beta is not None and not 0 < self.beta <= MAX_BETA:
             raise InputError(f"beta must be above 0 and at most {MAX_BETA:g}")
         if self.protocol and not self.makes_boxes:
             raise InputError("a protocol builds intervals or hypercubes; drop it or the shape")
@@ -47,6 +47,11 @@ class Method:
             raise InputError("levels belong to an allocation protocol; choose one")
         if not 0 <= (self.mean_level or 0) <= 1:
             raise InputError("the mean level must be from 0 to 1")
+
+    def beta_for(self, columns: int) -> float:
+        """By default, columns that are justified one by one share β: coverage needs them all."""
+        one_by_one = self.shape != "hypersphere" and not self.protocol
+        return self.beta or DEFAULT_BETA / (columns if one_by_one else 1)
 
     @property
     def makes_boxes(self) -> bool:
@@ -68,50 +73,48 @@ def build(
     cells = nearest(points, centers[None])[0]
     share = np.asarray(np.bincount(cells, weights, method.count), np.float64)
     offsets = points - centers[cells]
+    beta = method.beta_for(points.shape[1])
 
     radius = None
     if method.protocol:
         of_center = method.level_of == "center"
         sizes = np.abs(centers - np.asarray(origin)) if of_center else np.ones_like(centers)
+        steps = 100 if of_center else 1000
         lower, upper = allocate(
-            points, weights, cells, centers, sizes, method.beta, method.protocol,
-            100 if of_center else 1000, method.mean_level,
-        )  # fmt: skip
+            points, weights, cells, centers, sizes, beta, method.protocol, steps, method.mean_level
+        )
     elif method.shape == "hypersphere":
         diagonal = np.sqrt(points.shape[1])
         distances = np.linalg.norm(offsets, axis=1) / diagonal
-        radius = (
-            diagonal * justified_reaches(cells, distances, weights, method.count, method.beta)[1]
-        )
+        radius = diagonal * justified_reaches(cells, distances, weights, method.count, beta)[1]
         lower, upper = centers - radius[:, None], centers + radius[:, None]
     else:
         reaches = [
-            justified_reaches(cells, column, weights, method.count, method.beta, margins)
+            justified_reaches(cells, column, weights, method.count, beta, margins)
             if method.makes_boxes
-            else _triangle_reaches(cells, column, weights, method)
-            for column in offsets.T
+            else _triangle_reaches(cells, column, weights, column_centers, beta)
+            for column, column_centers in zip(offsets.T, centers.T, strict=True)
         ]
         below, above = np.stack(reaches, axis=-1)
         lower, upper = centers - below, centers + above
-    if method.shape != "fuzzy":  # A foot beyond the range still sets the slope within it.
-        lower, upper = np.maximum(lower, 0), np.minimum(upper, 1)
+    lower, upper = np.maximum(lower, 0), np.minimum(upper, 1)
     return Granules(centers, lower, upper, share, method.shape, radius)
 
 
 def _triangle_reaches(
-    cells: Integers, offsets: Floats, weights: Floats, method: Method
+    cells: Integers, offsets: Floats, weights: Floats, centers: Floats, beta: float
 ) -> tuple[Floats, Floats]:
     """The feet of triangular memberships, which cost half as much specificity as a box's ends."""
-    feet = _FUZZY_REACHES
+    grid = _FUZZY_REACHES
+    room = np.column_stack([centers, 1 - centers]).reshape(-1, 1)
+    feet = np.minimum(grid, np.maximum(room, ROUNDING))  # [side of a granule, candidate]
     distances = np.where(np.abs(offsets) < ROUNDING, 0, np.abs(offsets))
-    places = (2 * cells + (offsets > 0)) * len(feet) + np.searchsorted(feet[:-1], distances)
+    places = (2 * cells + (offsets > 0)) * len(grid) + np.searchsorted(grid[:-1], distances)
     inside, moment = (
-        np.bincount(places, values, 2 * method.count * len(feet)).reshape(-1, len(feet)).cumsum(1)
+        np.bincount(places, values, feet.size).reshape(feet.shape).cumsum(axis=1)
         for values in (weights, weights * distances)
     )
     membership = np.maximum(inside - moment / feet, 0)
-    firsts = np.arange(len(membership) + 1) * len(feet)
-    below, above = best_pairs(
-        np.tile(feet / 2, len(membership)), membership.ravel(), firsts, method.beta
-    )
+    firsts = np.arange(len(feet) + 1) * len(grid)
+    below, above = best_pairs(feet.ravel() / 2, membership.ravel(), firsts, beta)
     return 2 * below, 2 * above

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from meterveil.core.series import DAY_S
 from meterveil.core.settings_table import SettingsTable
@@ -53,9 +53,14 @@ class SummarySettings(SettingsTable):
     of: Literal["released", "raw"] = "released"
     protects: Literal["reading", "hour", "day", "window"] = "reading"
     framework: Literal["is-ing-ii", "is-ing-i", "es-ing"] = "is-ing-ii"
-    range_w: int | None = Field(default=None, ge=500, le=10**10)
+    range_w: int | None = Field(default=None, ge=500, le=10**9)
     granules: int = Field(default=DEFAULT_COUNT, ge=1, le=MAX_COUNT)
     beta: float = Field(default=DEFAULT_BETA, gt=0, le=MAX_BETA)
+
+    @field_validator("framework", mode="before")
+    @classmethod
+    def _in_any_case(cls, name: Any) -> Any:
+        return name.lower() if isinstance(name, str) else name
 
     @model_validator(mode="before")
     @classmethod

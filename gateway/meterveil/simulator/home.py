@@ -35,7 +35,7 @@ APPLIANCES = {
     "grill or power tool": Appliance(0.6, 0.8, 2000, 12, (9, 12.5, 15, 18), 2),
     "television": Appliance(0.9, 1.6, 90, 110, (13, 18.5, 19.5, 20.5), 1.6),
     "computer": Appliance(0.65, 1.4, 80, 100, (9.5, 14, 20), 2.4),
-    "odds and ends": Appliance(1, 4, 130, 18, (8, 12, 16, 20), 2.4),
+    "odds and ends": Appliance(1, 3, 130, 15, (8, 12, 16, 20), 2.4),
 }
 
 
@@ -76,7 +76,7 @@ def _add_activity(
     # People read, nap and sit in the garden: they are at home, and the meter cannot see them.
     quiet = timeline.levels(timeline.between(1, 3)) < timeline.between(0.03, 0.3)
     active = np.sqrt(household.awake / 2) * ~quiet
-    pottering = 0.25 + 1.5 * timeline.levels(timeline.size(0.4, 1.5))
+    pottering = 0.4 + 1.2 * timeline.levels(timeline.size(0.3, 1.2)) ** 2
     lights_w = timeline.size(15, 110) * 3**plenty
     load.add(active * pottering * (timeline.size(8, 70) * 3**plenty + lights_w * weather.dark))
 
@@ -114,7 +114,7 @@ def _add_hot_water(load: Load, timeline: Timeline, household: Household, plenty:
     if not timeline.has(0.3 + 0.45 * plenty):
         return
     element_w = timeline.between(2000, 4800)
-    losses_w = timeline.between(25, 75)
+    losses_w = timeline.between(25, 65)
     drawn_wh = timeline.between(700, 2200) * household.people**0.8
     left_on = ~(household.travelling & timeline.has(0.3))
     if timeline.has(0.25):  # An off-peak tank makes up each night for the day before.
@@ -125,7 +125,7 @@ def _add_hot_water(load: Load, timeline: Timeline, household: Household, plenty:
             start_h, energy_wh / element_w * left_on[timeline.step_of(start_h)], element_w
         )
         return
-    load.add_cycles(timeline.size(2, 7), left_on * losses_w / element_w, element_w)
+    load.add_cycles(timeline.size(3, 10), left_on * losses_w / element_w, element_w)
     usual_hours = np.array([household.wake_hour + 0.7, 13, 19, household.bed_hour - 1.5])
     start_h = _uses(timeline, 1.0 * (household.awake > 0), 4, usual_hours, 1.3)
     load.add_pulses(start_h, timeline.vary(drawn_wh / 4 / element_w, 0.6, len(start_h)), element_w)

@@ -39,11 +39,12 @@ def simulate_household(timeline: Timeline) -> Household:
     bed_hour = wake_hour + timeline.between(15.3, 17.3)
 
     travelling = _trips(timeline)
-    out_together = travelling | _outings(timeline)
+    outgoing = 0.3 if timeline.has(0.2) else 1  # Some households seldom go out.
+    out_together = travelling | _outings(timeline, outgoing)
     present, awake = np.zeros(timeline.steps, np.int8), np.zeros(timeline.steps, np.int8)
     for role in roles:
         at_work, sleeping_it_off = _work(timeline, role, wake_hour)
-        home = ~(out_together | at_work | _errands(timeline, role))
+        home = ~(out_together | at_work | _errands(timeline, role, outgoing))
         present += home
         awake += home & ~sleeping_it_off & _up(timeline, wake_hour, bed_hour)
     if children:
@@ -77,12 +78,12 @@ def _trips(timeline: Timeline) -> Flags:
     return weekends | holidays | timeline.spells(timeline.size(1, 10), 1, 3)
 
 
-def _outings(timeline: Timeline) -> Flags:
+def _outings(timeline: Timeline, outgoing: float) -> Flags:
     """Evenings and days out that the whole household shares."""
     late_in_week = np.isin(timeline.weekday, (4, 5))
-    evening = timeline.some_days(timeline.size(0.04, 0.3) * (1 + late_in_week))
+    evening = timeline.some_days(outgoing * timeline.size(0.04, 0.3) * (1 + late_in_week))
     by_day = timeline.some_days(
-        np.where(timeline.weekend, timeline.between(0.25, 0.8), timeline.size(0.05, 0.5))
+        outgoing * np.where(timeline.weekend, timeline.between(0.25, 0.8), timeline.size(0.05, 0.5))
     )
     start_h = np.concatenate(
         [timeline.daily_at(18.5, 1)[evening], timeline.daily_at(11.5, 2)[by_day]]
@@ -90,8 +91,9 @@ def _outings(timeline: Timeline) -> Flags:
     return timeline.during(start_h, start_h + timeline.vary(3.5, 0.45, len(start_h)))
 
 
-def _errands(timeline: Timeline, role: str) -> Flags:
+def _errands(timeline: Timeline, role: str, outgoing: float) -> Flags:
     busy = timeline.between(0.3, 0.8) if _ROLES[role][1] < 4 else timeline.between(0.1, 0.4)
+    busy *= outgoing
     club_night = timeline.weekday == timeline.traits.integers(9)
     start_h = np.concatenate(
         [

@@ -40,9 +40,9 @@ def _neighbour_information(x: Profile, y: Profile) -> float:
 _i, _r = information, resemblance
 _SOUND = (
     Measure("r2", "R₂²", "Squared correlation at the best lag", _r.lagged_determination),
-    Measure("delta_r2", "ΔR₂²", "The same, of the steps", _r.lagged_determination),
+    Measure("delta_r2", "ΔR₂²", "Squared correlation of steps", _r.lagged_determination),
     Measure("mi_i", "MIⁱ", "Mutual information, bits", _i.mutual_information),
-    Measure("mi_m", "MIᵐ", "The same, within times of day", _i.segmented_mutual_information),
+    Measure("mi_m", "MIᵐ", "Information within times of day", _i.segmented_mutual_information),
     Measure("h", "H", "Uncertainty left, nats", _i.conditional_entropy, True),
 )
 _OTHERS = (
@@ -87,3 +87,8 @@ def score(true: Profile, released: Profile, names: Iterable[str] = SOUND) -> lis
         Score(measure, measure(true, released), sum(measure(true, y) for y in shuffles) / SHUFFLES)
         for measure in (MEASURES[name] for name in names)
     ]
+
+
+def figure(value: float) -> str:
+    """A measure's value for people to read."""
+    return f"{value:.3f}" if abs(value) < 100 else f"{value:,.0f}"

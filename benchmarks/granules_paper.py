@@ -166,7 +166,7 @@ def plot_planes(experiment, granules_by_shape, title, path):
                     diameters = 2 * granules.radius[index] * bounds.span[plane]
                     patch = Ellipse(center, *diameters, **style)
                 axes.add_patch(patch)
-                axes.plot(*center, "x", color=f"C{index}")
+                axes.plot(*center, "x", color=f"C{index}", clip_on=False)
             axes.set(title=framework, xlabel=experiment.columns[x], ylabel=experiment.columns[y])
             axes.set(
                 xlim=(bounds.lower[x], bounds.upper[x]), ylim=(bounds.lower[y], bounds.upper[y])

@@ -1,7 +1,7 @@
 """How much of a home's true granules a private summary keeps, for weeks and for single days.
 
 Usage: python benchmarks/granules_utility.py [FOLDER of load files] [EVERY]
-Takes every EVERYth week (default 3) of each file, and one day of each such week. Without the
+Takes every EVERYth week (default 1) of each file, and one day of each such week. Without the
 folder, it takes simulated homes.
 """
 
@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from meterveil.core.series import DAY_S
 from meterveil.granules.bounds import Bounds
-from meterveil.granules.denoise import threshold
+from meterveil.granules.denoise import project
 from meterveil.granules.histogram import HOME_RANGE_W, power_granules
 from meterveil.granules.indices import score
 from meterveil.granules.model import DEFAULT_BETA, DEFAULT_COUNT, Granules
@@ -75,7 +75,8 @@ def thresholded(windows, random_bytes):
     """The plain way from the same noisy counts to granules, given a home's range."""
     histograms = [s["histogram"] for s in summaries(windows, random_bytes, range_w=HOME_RANGE_W)]
     noisy = np.array([histogram["counts"] for histogram in histograms], float)
-    counts = threshold(noisy, histograms[0]["noise_scale"], windows.shape[1])
+    kept = np.where(noisy >= 2 * histograms[0]["noise_scale"], noisy, 0)
+    counts = np.where(kept.any(axis=1, keepdims=True), kept, project(noisy, windows.shape[1]))
     edges_w = np.array(histograms[0]["edges_w"], float)
     batch = power_granules(edges_w, counts, DEFAULT_COUNT, DEFAULT_BETA)
     return [batch.of_row(row) for row in range(len(windows))]
@@ -119,7 +120,7 @@ def main():
         sites = [simulate_site(seed, 364) for seed in range(60)]
     else:
         sites = read_homes(sorted(folder.glob("*.csv*")))
-    weeks = whole_weeks(sites, int(sys.argv[2]) if len(sys.argv) > 2 else 3)
+    weeks = whole_weeks(sites, int(sys.argv[2]) if len(sys.argv) > 2 else 1)
     for name, windows in (("weeks", weeks), ("days", one_day_of_each(weeks))):
         print(f"\n{len(windows)} {name} of {len(sites)} homes, ε = 1, scored against true readings")
         print(f"{'':20}      Q   kept   W1 (W)  mean off by (median)")

@@ -12,7 +12,7 @@ from benchmarks.granules_paper import synthetic_set
 from meterveil.core.errors import InputError
 from meterveil.granules.bounds import Bounds
 from meterveil.granules.cmeans import find_centers, fuzzy_c_means, memberships, nearest
-from meterveil.granules.denoise import deconvolve, project, threshold
+from meterveil.granules.denoise import deconvolve, project
 from meterveil.granules.frameworks import FRAMEWORKS
 from meterveil.granules.histogram import bin_of, power_edges_w, power_granules, unit_edges
 from meterveil.granules.indices import score
@@ -197,9 +197,8 @@ def test_bins_are_closed_on_the_left_and_the_last_on_both_sides():
     assert bin_of(np.array([-1, 0, 1, 1.5, 2, 9]), np.arange(3.0)).tolist() == [0, 0, 1, 1, 1, 1]
 
 
-def test_threshold_and_projection():
-    assert threshold(np.array([3.0, 4, -2, 50]), 2, 60).tolist() == [0, 4, 0, 50]
-    assert threshold(np.array([3.0, 1, -9, 2]), 2, 3).tolist() == [2, 0, 0, 1]
+def test_projection():
+    assert project(np.array([3.0, 1, -9, 2]), 3).tolist() == [2, 0, 0, 1]
     assert project(np.array([5.0, -1, 1]), 11).tolist() == [7, 1, 3]
 
 
@@ -222,6 +221,13 @@ def test_with_little_noise_every_framework_finds_the_clusters(framework):
     )
     np.testing.assert_allclose(granules.center, centers, atol=0.25)
     np.testing.assert_allclose(granules.share, [0.75, 0.25], atol=0.02)
+
+
+def test_private_boxes_reach_values_that_sit_on_a_bound():
+    rng = np.random.default_rng(0)
+    values, bounds = np.column_stack([rng.normal(5, 0.5, 5000), np.zeros(5000)]), TEN_BY_TEN
+    granules = granulate_privately(values, bounds, Privacy(), Method(1, 1), rng.bytes)
+    assert score(granules, values, bounds).coverage > 0.9
 
 
 def assert_well_formed(granules, bounds):

@@ -68,7 +68,7 @@ def nearest(points: Floats, centers: Floats) -> Integers:
     return np.asarray(_squared_distances(_lift(points), centers).argmin(axis=0))
 
 
-def cell_sums(cells: Integers, values: Floats, count: int) -> Floats:
+def cell_sums(cells: Integers, values: Floats | Integers, count: int) -> Floats:
     """[row, cluster]: adds up `values`, which like `cells` are [row, point]."""
     rows = len(cells)
     groups = cells + count * np.arange(rows)[:, None]

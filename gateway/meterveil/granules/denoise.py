@@ -15,17 +15,11 @@ _RESTART_CHANCE = 1e-5  # That they begin again far above, as for a plant that i
 _LEVEL_RATIO = 1.35
 
 
-def project(noisy: Floats, total: float | Floats) -> Floats:
+def project(noisy: Floats, total: float) -> Floats:
     """The nearest counts, along the last axis, that are not negative and sum to `total`."""
     descending = -np.sort(-noisy, axis=-1)
     shifts = (np.cumsum(descending, axis=-1) - total) / np.arange(1, noisy.shape[-1] + 1)
     return np.asarray(np.maximum(noisy - shifts.max(axis=-1, keepdims=True), 0))
-
-
-def threshold(noisy: Floats, scale: float, total: float | Floats) -> Floats:
-    """Zeroes the counts below twice the noise's scale, or projects a row where none is left."""
-    kept = np.where(noisy >= 2 * scale, noisy, 0.0)
-    return np.where(kept.any(axis=-1, keepdims=True), kept, project(noisy, total))
 
 
 def deconvolve(noisy_values: Floats, midpoints: Floats, scale: float) -> Floats:
@@ -77,7 +71,7 @@ def _level_limits(largest: float) -> Floats:
     firsts = [0, 1]
     while firsts[-1] <= max(largest, 1):
         firsts.append(max(firsts[-1] + 1, round(firsts[-1] * _LEVEL_RATIO)))
-    return np.array(firsts) - 0.5
+    return np.array(firsts, np.float64) - 0.5
 
 
 def _transitions(limits: Floats, scale: float) -> Floats:

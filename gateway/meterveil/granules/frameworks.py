@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from meterveil.core.errors import InputError
-from meterveil.granules.denoise import deconvolve, denoise, threshold
+from meterveil.granules.denoise import deconvolve, denoise
 from meterveil.granules.histogram import (
     BINS,
     Spacing,
@@ -91,27 +91,26 @@ def _is_ing_ii_of_many_columns(points: Floats, plan: Plan) -> Granules:
     counts = np.stack([np.bincount(first * bins + other, minlength=bins**2) for other in others])
     noisy = noisy_counts(counts, budget).reshape(tables, bins, bins).astype(np.float64)
 
-    scale = budget.scale(COUNT_SENSITIVITY)
+    variance = noise_variance(budget.scale(COUNT_SENSITIVITY))
     margin = noisy.sum(axis=2).mean(axis=0)
-    sizes = denoise(margin[None], noise_variance(scale) * bins / tables, len(points))[0]
+    sizes = denoise(margin[None], variance * bins / tables, len(points))[0]
     occupied = np.flatnonzero(sizes)
-    given_first = threshold(noisy[:, occupied], scale, sizes[occupied, None])
-    by_column = np.concatenate([np.eye(bins)[None, occupied], given_first])
+    given_first = [denoise(table[occupied], variance, sizes.max()) for table in noisy]
+    by_column = np.stack([np.eye(bins)[occupied], *given_first])
 
     # Evenly spread quantiles of each column, paired at random. This is not the noise.
     shuffler = np.random.default_rng(0)
     fractions = (np.arange(_STAND_INS) + 0.5) / _STAND_INS
-    stand_ins = [
+    centers, half_widths, fine = spread_evenly(edges, by_column)
+    picks = np.reshape(
         [
-            np.interp(
-                shuffler.permutation(fractions) * row.sum(), np.append(0, row.cumsum()), edges
-            )
-            for row in column
-        ]
-        for column in by_column
-    ]
+            np.searchsorted(cumulative, shuffler.permutation(fractions) * cumulative[-1])
+            for cumulative in fine.reshape(-1, len(centers)).cumsum(axis=1)
+        ],
+        (tables + 1, -1),
+    ).T
     weights = np.repeat(sizes[occupied], _STAND_INS)
-    return build(np.reshape(stand_ins, (tables + 1, -1)).T, weights, plan.method, plan.origin)
+    return build(centers[picks], weights, plan.method, plan.origin, half_widths[picks])
 
 
 def _is_ing_ii_literal(points: Floats, plan: Plan) -> Granules:
@@ -129,7 +128,7 @@ def _is_ing_ii_literal(points: Floats, plan: Plan) -> Granules:
 
 def _of_histogram(edges: Floats, counts: Floats, plan: Plan) -> Granules:
     centers, half_widths, weights = spread_evenly(edges, counts)
-    return build(centers[:, None], weights, plan.method, plan.origin, half_widths)
+    return build(centers[:, None], weights, plan.method, plan.origin, half_widths[:, None])
 
 
 FRAMEWORKS: dict[Framework, Callable[[Floats, Plan], Granules]] = {

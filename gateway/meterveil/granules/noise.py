@@ -95,7 +95,7 @@ def _uniform(bound: int, size: int, random_bytes: RandomBytes) -> Integers:
         return np.zeros(size, np.int64)
     word_bytes = next((n for n in (1, 2, 4) if bound * 16 <= 256**n), 8)
     words = np.frombuffer(random_bytes(size * word_bytes), f"<u{word_bytes}")
-    values = (words % bound).astype(np.int64)
+    values: Integers = (words % bound).astype(np.int64)
     uneven = np.flatnonzero(words > 256**word_bytes // bound * bound - 1)
     if len(uneven):
         values[uneven] = _uniform(bound, len(uneven), random_bytes)

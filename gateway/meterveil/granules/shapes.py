@@ -67,7 +67,7 @@ def build(
 ) -> Granules:
     """`origin` is where the data's own zero lies; `half_widths` is as in `justified_reaches`."""
     used = weights > 0
-    margins = np.broadcast_to(half_widths, len(points))[used]
+    margins = np.broadcast_to(half_widths, points.shape)[used]
     points, weights = points[used], weights[used] / weights.sum()
     centers = find_centers(points, weights[None], method.count)[0]
     cells = nearest(points, centers[None])[0]
@@ -90,10 +90,12 @@ def build(
         lower, upper = centers - radius[:, None], centers + radius[:, None]
     else:
         reaches = [
-            justified_reaches(cells, column, weights, method.count, beta, margins)
+            justified_reaches(cells, column, weights, method.count, beta, column_margins)
             if method.makes_boxes
             else _triangle_reaches(cells, column, weights, column_centers, beta)
-            for column, column_centers in zip(offsets.T, centers.T, strict=True)
+            for column, column_centers, column_margins in zip(
+                offsets.T, centers.T, margins.T, strict=True
+            )
         ]
         below, above = np.stack(reaches, axis=-1)
         lower, upper = centers - below, centers + above

@@ -67,8 +67,8 @@ class SummaryMessage(_Message):
     of: Literal["released", "raw"]
     protects: Literal["reading", "hour", "day", "window"]
     granules: list[Granule] = Field(max_length=64)
-    framework: str | None = Field(None, max_length=32)
-    minutes: Literal[15, 30, 60] | None = Field(None, description="The length of a slot.")
+    framework: str | None = Field(default=None, max_length=32)
+    minutes: Literal[15, 30, 60] | None = Field(default=None, description="The length of a slot.")
     histogram: Histogram | None = None
 
 

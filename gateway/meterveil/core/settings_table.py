@@ -3,8 +3,16 @@
 import os
 from pathlib import Path
 from typing import Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+)
 
 from meterveil.core.errors import InputError
 
@@ -35,6 +43,16 @@ def _credential_or_beside_settings(path: Path, info: ValidationInfo) -> Path:
 SettingsPath = Annotated[Path, AfterValidator(_beside_settings)]
 # The same, except that a systemd credential of that name comes first.
 SecretPath = Annotated[Path, AfterValidator(_credential_or_beside_settings)]
+
+
+def _zone(name: object) -> ZoneInfo:
+    try:
+        return ZoneInfo(str(name))
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("this is not an IANA time zone such as Europe/Amsterdam") from None
+
+
+Zone = Annotated[ZoneInfo, PlainValidator(_zone)]
 
 
 def read_secret(path: Path) -> str:

@@ -25,6 +25,10 @@ _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 15.0
 _SESSION_NEVER_EXPIRES = 2**32 - 1
 
 
+class Unreachable(str):
+    """A cause that may pass by itself, unlike a refusal."""
+
+
 def _ignore(*_: object) -> None:
     pass
 
@@ -39,12 +43,12 @@ def _describe(error: BaseException) -> str:
         cause = (error.reason or "no reason given").lower().replace("_", " ")
         return f"TLS failed: {cause}; check that the port speaks TLS, and cert_file and key_file"
     if isinstance(error, TimeoutError):
-        return "the broker does not answer"
+        return Unreachable("the broker does not answer")
     if isinstance(error, socket.gaierror):
-        return f"cannot find the broker's host ({error.strerror})"
+        return Unreachable(f"cannot find the broker's host ({error.strerror})")
     if isinstance(error, OSError) and error.errno:
-        return f"cannot reach the broker ({os.strerror(error.errno)})"
-    return f"cannot reach the broker ({str(error) or 'it closed the connection'})"
+        return Unreachable(f"cannot reach the broker ({os.strerror(error.errno)})")
+    return Unreachable(f"cannot reach the broker ({str(error) or 'it closed the connection'})")
 
 
 class Connection:
@@ -63,7 +67,7 @@ class Connection:
         *,
         persistent: bool = True,
         on_messages: Callable[[list[Message]], None] = _ignore,
-        on_ready: Callable[[], None] = _ignore,
+        on_ready: Callable[[], object] = _ignore,
         on_problem: Callable[[str], None] = _ignore,
         on_published: Callable[[int, str | None], None] = _ignore,
     ) -> None:

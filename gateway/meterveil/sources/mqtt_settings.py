@@ -46,6 +46,19 @@ def _check_filter(topic: str) -> str:
 TopicFilter = Annotated[str, AfterValidator(_check_filter)]
 
 
+def topic_pattern(topic_filter: str) -> re.Pattern[str]:
+    """Matches the topics that a subscription gets, with a group for each wildcard."""
+    levels = topic_filter.split("/")
+    if levels[0] == "$share":
+        levels = levels[2:]
+    rest = ""
+    if levels[-1:] == ["#"]:
+        levels.pop()
+        rest = "(?:/(.*))?" if levels else "(.*)"
+    fixed = "/".join("([^/]*)" if level == "+" else re.escape(level) for level in levels)
+    return re.compile(fixed + rest, re.DOTALL)
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -62,8 +75,8 @@ class BrokerSettings(SettingsTable):
     cert_file: SecretPath | None = None
     key_file: SecretPath | None = None
     allow_plaintext: bool = False
-    client_id: str | None = Field(None, min_length=1, max_length=128)
-    keepalive_s: int = Field(60, ge=1, le=65_535)
+    client_id: str | None = Field(default=None, min_length=1, max_length=128)
+    keepalive_s: int = Field(default=60, ge=1, le=65_535)
 
     @model_validator(mode="after")
     def _check_security(self) -> Self:
@@ -93,6 +106,11 @@ class BrokerSettings(SettingsTable):
     def port(self) -> int:
         parts = urlsplit(self.url)
         return parts.port or _PORT_BY_SCHEME[parts.scheme]
+
+    def is_same_broker(self, other: "BrokerSettings") -> bool:
+        """As far as the two addresses show it."""
+        same_host = self.host == other.host or (is_loopback(self.host) and is_loopback(other.host))
+        return same_host and self.port == other.port
 
     def password(self) -> str | None:
         return read_secret(self.password_file) if self.password_file else None

@@ -6,10 +6,17 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
+from meterveil.core.counter_guard import DEFAULT_LIMITS, CounterLimits
 from meterveil.core.reading import Reading
 from meterveil.core.series import LoadSeries
 from meterveil.core.settings_table import SettingsTable
+from meterveil.sources.calibration import Calibration
 from meterveil.sources.mqtt_settings import PresenceSettings, check_meter_id
+
+
+def one_or_more(value: object) -> object:
+    """Lets a key take a string or a list of them."""
+    return [value] if isinstance(value, str) else value
 
 
 class Sink(Protocol):
@@ -33,11 +40,30 @@ class Host(Sink, Protocol):
     def session_name(self) -> str:
         """Random, and the same for this source at every start."""
 
+    @property
+    def live(self) -> bool:
+        """Whether this source's slots go by this machine's clock."""
+
+    @property
+    def stated_timezone(self) -> ZoneInfo | None:
+        """The site's clock, if the settings name it."""
+
+    def now_s(self) -> float: ...
+
+    def note(self, text: str) -> None:
+        """Logs an assumption that the source made."""
+
+    def connected(self) -> None:
+        """Logs that the source is listening."""
+
     async def replay(self, sites: dict[str, LoadSeries]) -> None:
         """Passes whole histories through the core, by meter."""
 
-    def after_commit(self, acknowledge: Callable[[], None], count: int) -> None:
-        """Calls `acknowledge` once the `count` messages just handed over are safe on disk."""
+    def after_commit(self, acknowledge: Callable[[], None], count: int, quiet_s: float) -> None:
+        """Calls `acknowledge` once the `count` messages just handed over are safe on disk.
+
+        A pause of `quiet_s` may mean that the sender is waiting for just that.
+        """
 
 
 class SourceSettings(SettingsTable):
@@ -46,19 +72,31 @@ class SourceSettings(SettingsTable):
     # Readings that can wait in a queue are placed by their own stamps. All others are placed by
     # this machine's clock, unless the settings say `clock = "readings"`.
     queued: ClassVar[bool] = False
+    historic: ClassVar[bool] = False  # Goes by its own stamps under either clock.
+    labelled: ClassVar[bool] = False  # Can tell a model whether anybody is in.
 
     kind: str
     id: Annotated[str, AfterValidator(check_meter_id)] | None = None
     presence: PresenceSettings | None = None
-    max_meters: int = Field(200_000, ge=1)
+    max_meters: int = Field(default=120_000, ge=1)
 
     def address(self) -> str:
         """Where the readings come from, with no secret in it. It names the meters' state."""
         raise NotImplementedError
 
+    def key(self) -> str:
+        return f"{self.kind} {self.address()}"
+
     def has_many_meters(self) -> bool:
         """False if every reading is for the meter named "", which `id` then names exactly."""
         return False
+
+    def named_meters(self) -> dict[str, str | None]:
+        """The meters that are known in advance, each with its own `id` if it has one."""
+        return {} if self.has_many_meters() else {"": self.id}
+
+    def limits_for(self, meter: str) -> CounterLimits:
+        return self.counter_limits() if isinstance(self, Calibration) else DEFAULT_LIMITS
 
     def check(self) -> None:
         """For `meterveil check`: raises InputError if a port or a file cannot be used."""

@@ -1,0 +1,82 @@
+"""Logging that cannot show a reading: no exception's text, and nothing from libraries."""
+
+import logging
+import os
+import sys
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+_REPEAT_S = 3600
+_MOST_CAUSES = 64
+
+log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+
+def configure_logging(level: str) -> None:
+    # Libraries log the frames and payloads that they handle.
+    logging.disable()
+    logging.captureWarnings(True)
+    processors: list[Any] = [structlog.processors.add_log_level]
+    if "JOURNAL_STREAM" not in os.environ:  # The journal stamps each line itself.
+        processors.append(structlog.processors.TimeStamper("%Y-%m-%dT%H:%M:%SZ", key="time"))
+    processors.append(
+        structlog.processors.LogfmtRenderer(
+            key_order=["time", "level", "event"], drop_missing=True, bool_as_flag=False
+        )
+    )
+    structlog.configure(
+        processors,
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: _Stderr(),
+    )
+
+
+class _Stderr:
+    def _write(self, line: str) -> None:
+        try:
+            print(line, file=sys.stderr, flush=True)
+        except OSError:  # A full disk or a closed pipe under the log must not stop the gateway.
+            return
+
+    debug = info = warning = error = critical = _write
+
+
+def first_error(error: BaseException) -> BaseException:
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def where(error: BaseException) -> str:
+    """An exception's class and the lines that it came through. Its text may hold a reading."""
+    error = first_error(error)
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [f"{Path(frame.f_code.co_filename).name}:{line}" for frame, line in frames]
+    return f"{type(error).__name__} at {' > '.join(lines[-6:])}"
+
+
+class Complaints:
+    """Logs each cause at most once an hour, and remembers the latest for `status`."""
+
+    def __init__(self, level: int = logging.WARNING, **context: str) -> None:
+        self._level, self._context = level, context
+        self._logged_s: dict[str, float] = {}
+        self.latest: str | None = None
+
+    def add(self, cause: str, **details: object) -> None:
+        self.latest, now_s = cause, time.monotonic()
+        if now_s < self._logged_s.get(cause, -_REPEAT_S) + _REPEAT_S:
+            return
+        if len(self._logged_s) >= _MOST_CAUSES:
+            self._logged_s = {c: at for c, at in self._logged_s.items() if now_s < at + _REPEAT_S}
+        if len(self._logged_s) < _MOST_CAUSES:
+            self._logged_s[cause] = now_s
+            log.log(self._level, cause, **self._context, **details)
+
+    def clear(self) -> bool:
+        """Says whether there had been any."""
+        had_any, self.latest = self.latest is not None, None
+        self._logged_s.clear()
+        return had_any

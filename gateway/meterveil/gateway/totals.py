@@ -1,0 +1,20 @@
+"""What a gateway has done since its state was made. Counts only: never a reading."""
+
+from dataclasses import dataclass, field
+
+
+def _count(meaning: str) -> int:
+    count: int = field(default=0, metadata={"help": meaning})
+    return count
+
+
+@dataclass
+class Totals:
+    readings: int = _count("Readings taken from the sources.")
+    problems: int = _count("Bad readings, and faults of sources.")
+    slots_released: int = _count("Slots released.")
+    slots_filled: int = _count("Released slots that had no reading.")
+    slots_lost: int = _count("Slots dropped because the outbox was full.")
+    summaries: int = _count("Summaries released.")
+    bills: int = _count("Monthly totals released.")
+    model_faults: int = _count("Slots that got a typical value because the model failed.")

@@ -1,0 +1,53 @@
+"""A history file, replayed as fast as it can be stored."""
+
+import asyncio
+import dataclasses
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BeforeValidator
+
+from meterveil.core.errors import InputError
+from meterveil.core.series import LoadSeries
+from meterveil.core.settings_table import SettingsPath, Zone
+from meterveil.readers.options import DateOrder, Decimal, ReadOptions, Stamps, Unit, Values
+from meterveil.sources.source import Host, SourceSettings, one_or_more
+
+_Names = Annotated[tuple[str, ...], BeforeValidator(one_or_more)]
+
+
+class FileSource(SourceSettings):
+    historic: ClassVar[bool] = True
+    labelled: ClassVar[bool] = True
+
+    kind: Literal["file"]
+    path: SettingsPath
+    timezone: Zone | None = None  # For stamps without an offset. Default: the site's.
+    column: _Names = ()
+    export_column: _Names = ()
+    time_column: _Names = ()
+    unit: Unit | None = None
+    values: Values | None = None
+    stamps: Stamps | None = None
+    date_order: DateOrder | None = None
+    decimal: Decimal | None = None
+    meter: str | None = None
+
+    def address(self) -> str:
+        return " ".join(filter(None, (str(self.path.resolve()), self.meter, *self.column)))
+
+    def check(self) -> None:
+        try:
+            self.path.open("rb").close()
+        except OSError as error:
+            raise InputError(f"{self.path}: {error.strerror}; mend the source's `path`") from None
+
+    def _read(self, sink: Host) -> LoadSeries:
+        from meterveil.readers.history import read_history
+
+        self.check()
+        given = {field.name: getattr(self, field.name) for field in dataclasses.fields(ReadOptions)}
+        given["timezone"] = self.timezone or sink.stated_timezone
+        return read_history(self.path, ReadOptions(**given), sink.note)
+
+    async def run(self, sink: Host) -> None:
+        await sink.replay({"": await asyncio.to_thread(self._read, sink)})

@@ -1,1 +1,1 @@
-"""The utility's subscriber."""
+"""The utility's end: stores what gateways publish, and adds it up by feeder."""

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from meterveil.cli.file_options import add_file_options, read_file
 from meterveil.core.errors import InputError
 from meterveil.core.series import LoadSeries
 from meterveil.measures.alignment import align
-from meterveil.measures.catalogue import MEASURES, SOUND, Score, figure, score
+from meterveil.measures.catalogue import MEASURES, SOUND, Score, figure, score, scores_as_json
 from meterveil.readers.history import read_history
 from meterveil.readers.options import ReadOptions
 
@@ -36,10 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"meterveil: {caution}", file=sys.stderr)
     scores = score(aligned.true, aligned.released, MEASURES if arguments.all else SOUND)
     if arguments.json:
-        values = {each.measure.name: each.value for each in scores}
-        values |= {f"{each.measure.name}_shuffled": each.shuffled for each in scores}
-        # JSON has no infinity, and KL often is one.
-        print(json.dumps({k: "Infinity" if math.isinf(v) else v for k, v in values.items()}))
+        print(json.dumps(scores_as_json(scores)))
     else:
         print(f"{len(aligned.true):,} intervals of {aligned.interval_s / 60:g} min\n")
         print(_table(scores))

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from meterveil.cli.file_options import timezone_argument
 from meterveil.cli.number_options import whole_number
+from meterveil.cli.simulate_live import add_live_options, serve
 from meterveil.core.errors import InputError
 from meterveil.core.series import DAY_S, LoadSeries
 from meterveil.readers.plain import write_plain
@@ -46,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default: 900",
     )
     add("-o", "--out", metavar="DIR", help="folder for the CSV files; - prints one site")
+    add_live_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -54,8 +56,11 @@ def run(arguments: argparse.Namespace) -> None:
             f"that is over {_MAX_READINGS:,} readings a site; lower --days or raise "
             "--interval-seconds"
         )
-    if arguments.out is None:
-        raise InputError("give -o DIR for files")
+    if (arguments.out is None) == (arguments.serve is None):
+        raise InputError("give either -o DIR for files, or --serve MAKE for live meters")
+    if arguments.serve:
+        serve(_sites(arguments), arguments)
+        return
     if arguments.out == "-":
         if arguments.meters > 1:
             raise InputError("-o - prints one site; give a folder for several")

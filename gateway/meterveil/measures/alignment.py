@@ -30,7 +30,7 @@ def day_profile(series: LoadSeries) -> Profile:
     second = local_seconds(series.start_s, series.timezone) % DAY_S
     return load_profile(
         series.power_w,
-        position=series.start_s // _usual_interval_s(series),
+        position=series.start_s // usual_interval_s(series),
         segment=np.searchsorted(_SEGMENT_STARTS_S, second, "right") % len(_SEGMENT_STARTS_S),
     )
 
@@ -38,7 +38,7 @@ def day_profile(series: LoadSeries) -> Profile:
 def align(true: LoadSeries, released: LoadSeries) -> Aligned:
     """Keeps the intervals that both cover, at the coarser of their resolutions."""
     cautions = []
-    interval_s = max(_usual_interval_s(true), _usual_interval_s(released))
+    interval_s = max(usual_interval_s(true), usual_interval_s(released))
     if not _on_one_grid(true, released, interval_s):
         minutes = max(round(interval_s / 60), 1)
         true, released, interval_s = (
@@ -66,7 +66,7 @@ def align(true: LoadSeries, released: LoadSeries) -> Aligned:
     return Aligned(x, y, interval_s, tuple(cautions))
 
 
-def _usual_interval_s(series: LoadSeries) -> int:
+def usual_interval_s(series: LoadSeries) -> int:
     if not len(series):
         raise InputError("a series has no readings")
     return int(np.quantile(series.end_s - series.start_s, 0.5, method="lower"))

@@ -1,6 +1,7 @@
 """The measures by name, and their values beside a shuffled baseline."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,3 +93,10 @@ def score(true: Profile, released: Profile, names: Iterable[str] = SOUND) -> lis
 def figure(value: float) -> str:
     """A measure's value for people to read."""
     return f"{value:.3f}" if abs(value) < 100 else f"{value:,.0f}"
+
+
+def scores_as_json(scores: Sequence[Score]) -> dict[str, float | str]:
+    values = {each.measure.name: each.value for each in scores}
+    values |= {f"{each.measure.name}_shuffled": each.shuffled for each in scores}
+    # JSON has no infinity, and KL often is one.
+    return {name: "Infinity" if math.isinf(value) else value for name, value in values.items()}

@@ -1,0 +1,141 @@
+"""`meterveil audit`: what a model hides in the user's own readings."""
+
+import argparse
+import json
+import math
+import os
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from meterveil.cli.file_options import add_file_options, read_file
+from meterveil.cli.model_options import check_presence, choose_bundle
+from meterveil.cli.number_options import whole_number
+from meterveil.cli.private_file import write_private
+from meterveil.core.bundle import Bundle
+from meterveil.core.errors import InputError
+from meterveil.core.series import SLOT_MINUTES, LoadSeries
+from meterveil.measures.alignment import usual_interval_s
+
+SHIPPED = "shipped"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, metavar="FILE", help="readings, one site to a file")
+    add(
+        "--model",
+        action="append",
+        default=[],
+        metavar="M",
+        help=f"a bundle, or '{SHIPPED}' (the default); give it twice to compare two",
+    )
+    add(
+        "--slot-minutes",
+        type=int,
+        choices=SLOT_MINUTES,
+        help="default: the model's, or the shortest that the files' intervals fill",
+    )
+    add("-o", "--output", metavar="HTML", help="write the page, which holds the true readings")
+    add("--json", action="store_true", help="print the findings as one JSON object")
+    add(
+        "--max-leak",
+        type=_share,
+        metavar="SHARE",
+        help="exit with 1 if the (first) model leaks more, or if that cannot be told",
+    )
+    add("--quick", action="store_true", help="leave out the LSTM attackers and repeated releases")
+    add("--seed", type=whole_number(0, 10**18), default=0, metavar="S", help="default: 0")
+    add_file_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _check_options(arguments)
+    sites = [read_file(path, arguments) for path in arguments.files]
+    bundles = _bundles(arguments, sites)
+    for bundle in bundles:
+        for path, site in zip(arguments.files, sites, strict=True):
+            check_presence(bundle, site, path)
+
+    # The attackers take seconds to import, which --help and a mistyped name should not wait for.
+    from meterveil.audit.assessment import Auditor
+    from meterveil.audit.page import render_page
+    from meterveil.audit.record import as_json, as_text
+    from meterveil.audit.verdict import why_gate_fails
+
+    site_names = _distinct([path.name for path in arguments.files], list(map(str, arguments.files)))
+    model_names = _distinct([bundle.manifest.name for bundle in bundles], arguments.model)
+    layout = "auditing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(
+        total=len(bundles) * len(sites) + 1e-6, bar_format=layout, disable=None, leave=False
+    ) as bar:
+        models = [
+            Auditor(
+                bundle, quick=arguments.quick, seed=arguments.seed, on_progress=bar.update
+            ).audit(name, list(zip(site_names, sites, strict=True)))
+            for name, bundle in zip(model_names, bundles, strict=True)
+        ]
+
+    if arguments.output == "-":
+        sys.stdout.buffer.write(render_page(models).encode())
+    else:
+        report = json.dumps(as_json(models), indent=2) if arguments.json else as_text(models)
+        print(report, flush=True)
+        if arguments.output:
+            write_private(Path(arguments.output), render_page(models))
+            _note(f"wrote {arguments.output}; it contains the true readings, so keep it private")
+        elif not arguments.json:
+            _note("add -o audit.html for a page with charts")
+    if arguments.max_leak is not None and (why := why_gate_fails(models[0], arguments.max_leak)):
+        _note(why)
+        return 1
+    return 0
+
+
+def _note(text: str) -> None:
+    print(f"meterveil: {text}", file=sys.stderr)
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share <= 2:  # 40 is meant as 40%, and would let everything through.
+        raise argparse.ArgumentTypeError("give a share, such as 0.4 or 40%")
+    return share
+
+
+def _check_options(arguments: argparse.Namespace) -> None:
+    if len(arguments.model) > 2:
+        raise InputError("give --model once, or twice to compare two")
+    if arguments.output == "-" and arguments.json:
+        raise InputError("--json and -o - both want standard output; give -o a file name")
+    if arguments.output in (None, "-"):
+        return
+    output = Path(arguments.output)
+    if output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
+        raise InputError(f"{output}: cannot write the page there; give -o another name")
+    if output.resolve() in (Path(each).resolve() for each in (*arguments.files, *arguments.model)):
+        raise InputError(f"{output}: this is an input; give -o another name")
+
+
+def _bundles(arguments: argparse.Namespace, sites: Sequence[LoadSeries]) -> list[Bundle]:
+    names = arguments.model or [SHIPPED]
+    own = {n: choose_bundle(Path(n), arguments.slot_minutes) for n in names if n != SHIPPED}
+    interval_s = max(map(usual_interval_s, sites))
+    fitting = next((each for each in SLOT_MINUTES if each * 60 >= interval_s), max(SLOT_MINUTES))
+    slot_minutes = next((bundle.manifest.slot_minutes for bundle in own.values()), fitting)
+    return [
+        own.get(n) or choose_bundle(None, arguments.slot_minutes or slot_minutes) for n in names
+    ]
+
+
+def _distinct(names: Sequence[str], longer_names: Sequence[str]) -> list[str]:
+    """Names to show. Bytes of a path that are not text become question marks."""
+    counts = Counter(names)
+    chosen = (name if counts[name] == 1 else longer_names[at] for at, name in enumerate(names))
+    return [name.encode(errors="replace").decode() for name in chosen]

@@ -137,9 +137,11 @@ class CounterGuard:
             if high_w <= min(_COMPARABLE * low_w, _LARGEST_SITE_W):
                 self._believed_w = max(self._believed_w, _HEADROOM * low_w)
                 spans = (held, latest)
+            elif abs(counter_wh - self.counter_wh) < latest[2]:
+                pass  # Back near the trusted point, as after a reboot that restored an older save.
             elif latest[2] <= _COARSEST_STEP_WH or _power_w(latest) <= self._believed_w:
                 spans = (latest,)
-            elif latest[2] < _COMPARABLE * self._suspect_wh and held[2] < 0.0:
+            elif held[2] < 0.0:
                 # A large site's counter went back: judge its steep rise from the new start.
                 self._trust(self._suspect_s, self._suspect_wh)
         if spans:

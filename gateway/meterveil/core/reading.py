@@ -12,6 +12,5 @@ class Reading:
     import_wh: float | None = None
     export_wh: float | None = None
     serial: str | None = None  # Only to notice a replaced meter. Never published.
-    apparent_va: float | None = None  # Only for `probe` to show: VA is not W.
     # The counters are too coarse for a slot, or do not net the phases.
     prefer_power: bool = False

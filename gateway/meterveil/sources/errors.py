@@ -3,3 +3,7 @@
 
 class MalformedData(Exception):
     """A frame or payload that cannot be used. The message is a fixed phrase, never its content."""
+
+
+class KeyProblem(MalformedData):
+    """The frame arrived whole, but the keys at hand do not open it."""

@@ -1,5 +1,6 @@
 """Readings from JSON payloads, whether they came by MQTT or by HTTP."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from datetime import datetime, tzinfo
 from functools import lru_cache
@@ -42,7 +43,7 @@ def parse_json(payload: bytes) -> object:
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise MalformedData("the payload is over 64 KiB")
     try:
-        return from_json(payload, cache_strings="keys")
+        return from_json(payload.removeprefix(BOM_UTF8), cache_strings="keys")
     except ValueError:
         raise MalformedData("the payload is not JSON, or is nested too deeply") from None
 
@@ -83,6 +84,9 @@ class JsonMapping:
         self._timestamp, self._serial = path(fields.timestamp), path(fields.serial)
         self._valid, self._direction = path(fields.valid), path(fields.direction)
 
+    def stamp(self, document: object) -> object:
+        return self._timestamp.first(document) if self._timestamp else None
+
     def read(self, document: object) -> Reading | None:
         if self._valid and not all(self._valid.values(document)):
             return None
@@ -96,10 +100,9 @@ class JsonMapping:
             power_w -= export_w or 0.0
             if self._direction and self._direction.first(document) == "producing":
                 power_w = -abs(power_w)
-        stamp = self._timestamp.first(document) if self._timestamp else None
         serial = self._serial.first(document) if self._serial else None
         return Reading(
-            _seconds(stamp, self._timezone),
+            _seconds(self.stamp(document), self._timezone),
             power_w,
             import_wh,
             export_wh,

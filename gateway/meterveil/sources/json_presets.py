@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, Field
 
-from meterveil.sources.calibration import Calibration
+from meterveil.core.settings_table import SettingsTable
 from meterveil.sources.json_paths import JsonPath
 
 PowerUnit = Literal["W", "kW", "MW"]
@@ -31,9 +31,7 @@ def _checked(expression: str) -> str:
 PathText = Annotated[str, Field(max_length=1000), AfterValidator(_checked)]
 
 
-class JsonFields(BaseModel):
-    model_config = Calibration.model_config
-
+class JsonFields(SettingsTable):
     power: PathText | None = None
     export_power: PathText | None = None  # For devices that give each direction its own number.
     import_energy: PathText | None = None

@@ -1,0 +1,126 @@
+"""`meterveil probe`: shows the owner, and nobody else, what their meter says."""
+
+import argparse
+import json
+import sys
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from meterveil.cli.file_options import timezone_argument
+from meterveil.cli.number_options import whole_number
+from meterveil.core.errors import InputError
+from meterveil.core.toml_text import source_block
+from meterveil.sources.decoders.cipher import Keys, parse_key
+from meterveil.sources.decoders.frame import Frame
+from meterveil.sources.meter_clock import MeterClock
+from meterveil.sources.probing.finding import Finding, Probe
+from meterveil.sources.probing.targets import run_probe
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "target",
+        metavar="PORT_URL_OR_FILE",
+        help="a serial port, socket://HOST:PORT (a bridge), tcp://HOST:502 (Modbus TCP), "
+        "http://HOST/PATH, a capture, or - for standard input",
+    )
+    add("--key", metavar="HEX", help="an encrypting meter's key")
+    add("--auth-key", metavar="HEX", help="its authentication key, if you were given one")
+    add("--json", action="store_true", help="one JSON object a frame")
+    add("--count", type=whole_number(1, 10**9), metavar="N", help="default: 1, or all of a file")
+    add("--baudrate", type=whole_number(300, 4_000_000), metavar="N", help="try only this speed")
+    add("--unit", type=whole_number(0, 255), metavar="N", help="Modbus unit (default: 1)")
+    add(
+        "--wait",
+        type=whole_number(1, 3600),
+        default=12,
+        metavar="SECONDS",
+        help="how long to listen at each speed (default: 12)",
+    )
+    add("--timezone", type=timezone_argument, metavar="ZONE", help="of the meter's clock")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    display = _Display(arguments.json, arguments.timezone)
+    run_probe(
+        Probe(
+            arguments.target,
+            Keys(_key(arguments.key, "--key"), _key(arguments.auth_key, "--auth-key")),
+            display.show,
+            lambda text: print(f"{text}...", file=sys.stderr),
+            arguments.baudrate,
+            arguments.unit,
+            arguments.wait,
+            arguments.count,
+        )
+    )
+    display.finish()
+
+
+def _key(text: str | None, option: str) -> bytes | None:
+    try:
+        return None if text is None else parse_key(text)
+    except ValueError as error:
+        raise InputError(f"{option}: {error}") from None
+
+
+class _Display:
+    def __init__(self, as_json: bool, zone: ZoneInfo | None) -> None:
+        self._as_json, self._zone = as_json, zone
+        self._clock = MeterClock(zone or ZoneInfo("UTC"), zone)
+        self._source: dict[str, object] = {}
+        self._has_power = self._has_counter = self._counts_finely = False
+
+    def _moment(self, frame: Frame) -> datetime | None:
+        """Without an offset where neither the meter nor the user gave one."""
+        moment = self._clock.moment(frame)
+        return moment if moment is None or self._zone or frame.summer is not None else frame.clock
+
+    def show(self, finding: Finding) -> None:
+        frame, moment = finding.frame, self._moment(finding.frame)
+        self._source = finding.source
+        self._has_power |= frame.power_w is not None
+        self._has_counter |= frame.import_wh is not None
+        self._counts_finely |= frame.import_wh is not None and not frame.counts_whole_kwh
+        values = {
+            "import_wh": frame.import_wh,
+            "export_wh": frame.export_wh,
+            "power_w": frame.power_w,
+            "apparent_va": frame.apparent_va,
+        }
+        values = {name: value and round(value, 6) for name, value in values.items()}
+        stamp = moment and moment.isoformat()
+        if self._as_json:
+            line = json.dumps({"protocol": finding.protocol, **values, "timestamp": stamp})
+        else:
+            words = (
+                f"{label} {value:.15g} {unit}"
+                for (label, unit), value in zip(_LABELS, values.values(), strict=True)
+                if value is not None
+            )
+            said = ", ".join(words) or "no electricity values"
+            line = f"# {finding.protocol}: {said}" + (f", at {stamp}" if stamp else "")
+        print(line, flush=True)
+
+    def finish(self) -> None:
+        if not (self._has_power or self._has_counter):
+            print(_NO_IMPORT, file=sys.stderr)
+            return
+        if not (self._has_power or self._counts_finely) and self._source["kind"] == "sml":
+            print(_NO_PIN, file=sys.stderr)
+        if "key_file" in self._source and not self._as_json:
+            print("Save each key in the file named below, beside the settings.", file=sys.stderr)
+        if not self._as_json:
+            print("\n" + source_block(self._source), end="")
+
+
+_LABELS = (("import", "Wh"), ("export", "Wh"), ("power", "W"), ("apparent power", "VA"))
+_NO_IMPORT = (
+    "This meter sends neither power nor an import counter, so it gives no reading. "
+    "It may be a heat meter, or count only generation."
+)
+_NO_PIN = (
+    "This meter counts whole kWh and sends no power, which is too coarse for a slot. "
+    "Ask the meter's operator for its PIN, enter it on the meter, and switch INF on."
+)

@@ -1,0 +1,66 @@
+"""DLMS's general-glo-ciphering envelope (AES-128-GCM), around P1 telegrams and HAN lists."""
+
+import re
+from dataclasses import dataclass
+
+from meterveil.sources.errors import KeyProblem, MalformedData
+
+# Tag, system title, length, then security control: encrypted, with or without a tag.
+ENVELOPE = re.compile(rb"\xdb\x08(.{8})(\x82..|\x81.|[\x06-\x7f])([\x20\x30])", re.DOTALL)
+_AUTHENTICATED = b"\x30"
+_TAG_BYTES = 12
+WRONG_KEY = "an encrypted frame does not open: the key is wrong, or the frame is damaged"
+
+
+@dataclass(frozen=True, repr=False)
+class Keys:
+    key: bytes | None = None
+    auth_key: bytes | None = None
+
+
+NO_KEYS = Keys()
+
+
+def parse_key(text: str) -> bytes:
+    """Operators print keys in groups, in either case."""
+    digits = re.sub(r"^0x|[\s:-]", "", text.strip().lower())
+    if not re.fullmatch(r"[0-9a-f]{32}", digits):
+        raise ValueError("a key is 32 hexadecimal digits")
+    return bytes.fromhex(digits)
+
+
+def envelope_end(header: re.Match[bytes]) -> int:
+    return header.start(3) + int.from_bytes(header[2][1:] or header[2])
+
+
+def decrypt(raw: bytes, keys: Keys) -> bytes:
+    """Checks the tag if there is an authentication key. If not, the caller must check a CRC."""
+    header = ENVELOPE.match(raw)
+    if header is None or envelope_end(header) > len(raw):
+        raise MalformedData("an encrypted frame is cut short")
+    if keys.key is None:
+        raise KeyProblem("the meter encrypts its data: ask the grid operator for its key")
+    # Imported here, so that a daemon with a plain meter does not pay for it.
+    from cryptography.exceptions import InvalidTag
+    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+    title, control = header[1], header[3]
+    body = raw[header.end() : envelope_end(header)]
+    nonce, text, tag = title + body[:4], body[4:], b""
+    if control == _AUTHENTICATED:
+        text, tag = text[:-_TAG_BYTES], text[-_TAG_BYTES:]
+    if not text:
+        raise MalformedData("an encrypted frame is empty")
+    aes = algorithms.AES(keys.key)
+    if keys.auth_key is None or not tag:
+        # GCM's cipher is counter mode, starting at 2.
+        return Cipher(aes, modes.CTR(nonce + b"\0\0\0\2")).decryptor().update(text)
+    decryptor = Cipher(aes, modes.GCM(nonce, tag, min_tag_length=_TAG_BYTES)).decryptor()
+    decryptor.authenticate_additional_data(control + keys.auth_key)
+    try:
+        return decryptor.update(text) + decryptor.finalize()
+    except InvalidTag:
+        raise KeyProblem(
+            "an encrypted frame fails its check: the key or the authentication key is wrong, "
+            "or the frame is damaged"
+        ) from None

@@ -1,0 +1,108 @@
+"""Recognises a meter that speaks only when asked: Modbus, or JSON."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import get_args
+
+from meterveil.core.errors import InputError
+from meterveil.sources.decoders.frame import Frame
+from meterveil.sources.errors import MalformedData
+from meterveil.sources.json_payload import JsonMapping, parse_json
+from meterveil.sources.json_presets import Preset, preset_fields
+from meterveil.sources.link import Line, has_line_settings, open_link
+from meterveil.sources.modbus import MeterOnBus, ModbusPreset, Poller
+from meterveil.sources.modbus_bus import Bus, NoAnswer
+from meterveil.sources.probing.finding import Finding, Probe
+
+_BAUDRATES = (9600, 2400, 19_200, 38_400, 4800)
+_REPLY_S = 1.0
+_REPEAT_S = 1.0
+_PRESETS: tuple[ModbusPreset, ...] = ("sunspec", "sdm630", "sdm120")
+
+
+async def probe_modbus(probe: Probe) -> bool:
+    """Only reads. True if a meter was found, False if nothing answers."""
+    lines = [Line(9600)]
+    if has_line_settings(probe.target):
+        speeds = [probe.baudrate] if probe.baudrate else _BAUDRATES
+        lines = [Line(speed) for speed in speeds] + [Line(speed, "even") for speed in speeds]
+    unit = 1 if probe.unit is None else probe.unit
+    probe.progress(f"asking for Modbus unit {unit}")
+    for line in lines:
+        async with open_link(probe.target, line) as link:
+            bus = Bus(link, probe.target, min(_REPLY_S, probe.wait_s))
+            try:
+                await bus.read(unit, "input", 0, 2)
+            except NoAnswer:
+                continue
+            except MalformedData as fault:
+                if type(fault) is MalformedData:  # Garbage, and not a refusal.
+                    continue
+            await _identify(probe, bus, unit, line)
+            return True
+    return False
+
+
+async def _identify(probe: Probe, bus: Bus, unit: int, line: Line) -> None:
+    for preset in _PRESETS:
+        poller = Poller(bus, MeterOnBus(unit=unit, preset=preset))
+        try:
+            frame = await poller.poll()
+        except MalformedData:
+            continue
+        if preset == "sdm630" and not frame.power_w:
+            # A single-phase meter may answer with zero for the registers that it lacks.
+            with suppress(MalformedData):
+                if (await Poller(bus, MeterOnBus(unit=unit, preset="sdm120")).poll()).power_w:
+                    continue
+        source: dict[str, object] = {"kind": "modbus", "port": probe.target}
+        if has_line_settings(probe.target):
+            source |= {"baudrate": line.baudrate, "parity": line.parity}
+        source |= {"unit": unit, "preset": preset}
+        probe.found(Finding("modbus", frame, source))
+        for _ in range((probe.count or 1) - 1):
+            await asyncio.sleep(_REPEAT_S)
+            probe.found(Finding("modbus", await poller.poll(), source))
+        return
+    raise InputError(
+        f"{probe.target}: Modbus unit {unit} answers, but is neither an Eastron nor a SunSpec "
+        "meter; describe it with `registers` from its manual"
+    )
+
+
+def _candidate(preset: Preset, document: object) -> Frame | None:
+    mapping = JsonMapping(preset_fields(preset), UTC)
+    reading = mapping.read(document)
+    if reading is None:
+        return None
+    frame = Frame(reading.power_w, reading.import_wh, reading.export_wh, serial=reading.serial)
+    frame.counter_unfit = reading.prefer_power
+    if reading.time_s is not None:
+        try:
+            frame.clock = datetime.fromisoformat(str(mapping.stamp(document)))
+        except ValueError:
+            frame.clock = datetime.fromtimestamp(reading.time_s, UTC)
+    return frame
+
+
+def recognise_json(payload: bytes, source: dict[str, object]) -> Finding:
+    """Takes the preset that finds the most. Raises MalformedData if none finds anything."""
+    document = parse_json(payload)
+    frames: dict[Preset, Frame] = {}
+    for preset in get_args(Preset):
+        with suppress(MalformedData):
+            if frame := _candidate(preset, document):
+                frames[preset] = frame
+    # Both Shellys list `emeters`: two separate clamps on the EM, three phases on the 3EM.
+    if isinstance(document, dict) and isinstance(clamps := document.get("emeters"), list):
+        frames.pop("shelly-em" if len(clamps) == 3 else "shelly-3em", None)
+    if not frames:
+        raise MalformedData("it is JSON, but fits no preset: name the values with `fields`")
+
+    def values_found(preset: Preset) -> int:
+        frame = frames[preset]
+        return 3 - [frame.power_w, frame.import_wh, frame.export_wh].count(None)
+
+    best = max(frames, key=values_found)
+    return Finding("json", frames[best], source | {"preset": best})

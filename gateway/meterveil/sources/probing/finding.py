@@ -1,0 +1,28 @@
+"""What a probe found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from meterveil.sources.decoders.cipher import Keys
+from meterveil.sources.decoders.frame import Frame
+
+
+@dataclass(frozen=True, repr=False)
+class Finding:
+    protocol: str
+    frame: Frame
+    source: dict[str, object]  # The `[[source]]` table that would read this meter.
+
+
+@dataclass(frozen=True, repr=False)
+class Probe:
+    """What to try, and whom to tell."""
+
+    target: str
+    keys: Keys
+    found: Callable[[Finding], None]
+    progress: Callable[[str], None]
+    baudrate: int | None = None
+    unit: int | None = None
+    wait_s: float = 12.0  # The slowest meters send every ten seconds.
+    count: int | None = None  # Frames to show. By default one from a live meter, all from a file.

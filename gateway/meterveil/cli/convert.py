@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from meterveil.cli.file_options import add_file_options, read_file
+from meterveil.core.errors import InputError
 from meterveil.readers.plain import write_plain
 
 
@@ -16,4 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    write_plain(read_file(arguments.file, arguments), arguments.output)
+    series = read_file(arguments.file, arguments)
+    if Path(arguments.output).is_file() and arguments.file.samefile(arguments.output):
+        raise InputError(f"{arguments.output} is the history file itself; give -o another name")
+    write_plain(series, arguments.output)

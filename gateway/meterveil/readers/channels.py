@@ -47,24 +47,31 @@ def check_count(intervals: int) -> None:
         raise InputError(f"over the limit of {MAX_INTERVALS:,} intervals; split the file")
 
 
-def add_up(channels: Sequence[Channel]) -> Channel:
-    """The sum wherever any is known: a tariff's register may be listed only while it runs."""
-    channels = [known for channel in channels if len((known := channel.known()).start_s)]
+def add_up(channels: Sequence[Channel], side_by_side: bool = False) -> Channel:
+    """The sum wherever any is known, as a tariff's register may be listed only while it runs.
+
+    Of columns that are mostly filled in `side_by_side`, one that is blank makes a gap.
+    """
+    channels = [channel for channel in map(Channel.known, channels) if len(channel.start_s)]
     if not channels:
         return Channel(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
     first = channels[0]
     if all(first.has_intervals_of(other) for other in channels[1:]):
         power_w = sum((other.power_w for other in channels[1:]), first.power_w)
         return Channel(first.start_s, first.end_s, power_w, first.occupied)
-    edges_s = np.unique(np.concatenate([at for c in channels for at in (c.start_s, c.end_s)]))
-    power_w, covered = np.zeros(len(edges_s) - 1), np.zeros(len(edges_s) - 1, np.bool_)
-    occupied = None if first.occupied is None else np.zeros_like(covered)
+    edges_s = np.concatenate([at_s for c in channels for at_s in (c.start_s, c.end_s)])
+    edges_s.sort(kind="stable")  # Merges the sorted runs.
+    edges_s = edges_s[np.append(True, edges_s[1:] != edges_s[:-1])]
+    power_w, known = np.zeros(len(edges_s) - 1), np.zeros(len(edges_s) - 1, np.int16)
+    occupied = None if first.occupied is None else np.zeros(len(known), np.bool_)
     for channel in channels:
         rows, inside = channel.rows_at(edges_s[:-1])
         power_w += np.where(inside, channel.power_w[rows], 0)
-        covered |= inside
+        known += inside
         if occupied is not None and channel.occupied is not None:
             occupied |= inside & channel.occupied[rows]
+    complete = known == len(channels)
+    covered = complete if side_by_side and 2 * complete.sum() >= (known > 0).sum() else known > 0
     return Channel(edges_s[:-1], edges_s[1:], np.where(covered, power_w, np.nan), occupied).known()
 
 

@@ -52,6 +52,11 @@ class Column:
         ]
         return list(codes), np.concatenate(parts)
 
+    def forget_text(self) -> None:
+        """Frees most of the memory that a large file takes. Refusals still work."""
+        self.blocks.clear()
+        vars(self).pop("labels", None)
+
     def refuse(self, wrong: NDArray[np.bool_], cause: str) -> None:
         self.refuse_rows(np.flatnonzero(wrong), cause)
 

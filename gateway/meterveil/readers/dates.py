@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from meterveil.core.errors import InputError
 from meterveil.core.series import DAY_S
@@ -15,13 +15,14 @@ from meterveil.readers.options import DateOrder, Note
 from meterveil.readers.vocabulary import listing
 
 YEARS = range(1970, 2100)
+_Field = NDArray[np.int64] | int
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 _MAX_DATES = 366 * len(YEARS)
 
 
-def pack_date(first: ArrayLike, second: ArrayLike, third: ArrayLike) -> NDArray[np.int64]:
+def pack_date(first: _Field, second: _Field, third: _Field) -> NDArray[np.int64]:
     """The three fields, in the order in which they were written, as one number."""
-    return np.asarray((np.multiply(first, 100) + second) * 10_000 + third)
+    return np.asarray((first * 100 + second) * 10_000 + third)
 
 
 def _day_number(packed: int, order: DateOrder) -> int:

@@ -13,9 +13,9 @@ from meterveil.core.series import DAY_S, LoadSeries
 from meterveil.readers.atom import Entry, read_entries
 from meterveil.readers.channels import Channel, site_load
 from meterveil.readers.choice import choose_meter
-from meterveil.readers.counter_or_not import never_falls_much
 from meterveil.readers.intervals import counter_channel
 from meterveil.readers.options import Note, ReadOptions, Unit
+from meterveil.readers.quantity import never_falls_much
 from meterveil.readers.vocabulary import UNIT_FACTOR
 from meterveil.readers.zones import zone_with_offsets
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import Counter
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -86,8 +87,7 @@ def _header(rows: list[Row], separator: str) -> tuple[tuple[bool, int], Header] 
         return None
     # A preamble has numbers too, but the table has more. It may be cut into sections.
     largest = max(reversed(runs), key=lambda run: sum(len(places[i]) for i in run))
-    usual = places[largest[len(largest) // 2]]
-    width = len(rows[largest[len(largest) // 2]][1])
+    usual, width = Counter((places[i], len(rows[i][1])) for i in largest).most_common(1)[0][0]
     first = next(
         run[0]
         for run in runs
@@ -132,7 +132,7 @@ def _is_units_row(cells: list[str], header: list[str]) -> bool:
     under_names = len(header) >= len(cells) and all(
         name.strip() for name, cell in zip(header, cells, strict=False) if cell.strip()
     )
-    bracketed = all(cell[0] in "([" for cell in said)
+    bracketed = all(cell[0] in "([" or not cell.strip("-:") for cell in said)
     # "Date,kWh" is a header of its own, and "UOM,kWh" above it is not.
     only_units = any(map(is_unit, said)) and all(is_unit(cell) or len(cell) < 4 for cell in said)
     return under_names and (bracketed or only_units)

@@ -44,7 +44,7 @@ def _own_interval_s(steps_s: NDArray[np.int64]) -> NDArray[np.int64] | None:
 def intervals_s(
     time_s: NDArray[np.int64], marks: Stamps, holds: bool, on_change: bool, note: Note
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Starts and ends. `holds` is for power, which lasts until the next reading of an uneven log."""
+    """Starts and ends. `holds` is for power, which in an uneven log lasts until the next row."""
     steps_s = _steps_s(time_s)
     interval_s = None if on_change else _own_interval_s(steps_s)
     if interval_s is None:
@@ -73,24 +73,20 @@ def counter_channel(
     time_s: NDArray[np.int64], counter_wh: NDArray[np.float64], on_change: bool, note: Note
 ) -> Channel:
     """Power from a counter, through the guard that live meters pass."""
-    steps_s = _steps_s(time_s)
-    interval_s = None if on_change else _own_interval_s(steps_s)
-    del steps_s
-    starts, ends, energy_wh = guard_counter(time_s, counter_wh)
-    start_s, end_s = starts.astype(np.int64), ends.astype(np.int64)
-    del starts, ends
+    start_s, end_s, power_w = _guarded(time_s, counter_wh)
     if breaks := int((start_s[1:] != end_s[:-1]).sum()):
         note(f"places where a counter was reset or leapt are left as gaps: {breaks}")
+    steps_s = _steps_s(time_s)
+    if len(start_s) == len(steps_s) and steps_s.min() == steps_s.max() and not on_change:
+        return Channel(time_s[:-1], time_s[1:], power_w)
+    interval_s = None if on_change else _own_interval_s(steps_s)
+    del steps_s
     length_s = end_s - start_s
-    power_w = energy_wh * 3600 / length_s
-    piece_s: NDArray[np.int64]
-    if interval_s is None:
-        piece_s = np.full_like(length_s, 3600)
-    else:
-        piece_s = interval_s[np.searchsorted(time_s, start_s)]
+    piece_s = np.full(len(length_s), 3600, np.int32)
+    if interval_s is not None:
+        piece_s[:] = interval_s[np.searchsorted(time_s, start_s)]
+    del interval_s
     pieces = np.maximum((length_s + piece_s // 2) // piece_s, 1)
-    if (pieces == 1).all():
-        return Channel(start_s, end_s, power_w)
     # Where only changes are logged, a long silence is no gap: the counter stood still.
     too_long = (length_s > np.maximum(_LONGEST_SPREAD_S, piece_s)) & (not on_change)
     pieces[too_long] = 0
@@ -99,9 +95,21 @@ def counter_channel(
     if spread := int((pieces > 1).sum()):
         note(f"stretches without a counter reading, with their energy spread evenly: {spread}")
     check_count(int(pieces.sum()))
-    span = np.repeat(np.arange(len(pieces)), pieces)
-    piece = np.arange(len(span)) - (pieces.cumsum() - pieces)[span]
-    piece_start_s = start_s[span] + piece * piece_s[span]
-    is_last = piece == pieces[span] - 1
-    piece_end_s = np.where(is_last, end_s[span], piece_start_s + piece_s[span])
-    return Channel(piece_start_s, piece_end_s, power_w[span])
+    del length_s
+    cut = pieces > 0
+    after = pieces.cumsum()
+    piece_s = np.repeat(piece_s, pieces)
+    piece_start_s = np.arange(len(piece_s))
+    piece_start_s -= np.repeat(after - pieces, pieces)
+    piece_start_s *= piece_s
+    piece_start_s += np.repeat(start_s, pieces)
+    piece_end_s = piece_start_s + piece_s
+    piece_end_s[after[cut] - 1] = end_s[cut]
+    return Channel(piece_start_s, piece_end_s, np.repeat(power_w, pieces))
+
+
+def _guarded(
+    time_s: NDArray[np.int64], counter_wh: NDArray[np.float64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
+    start_s, end_s, energy_wh = guard_counter(time_s, counter_wh)
+    return start_s.astype(np.int64), end_s.astype(np.int64), energy_wh * 3600 / (end_s - start_s)

@@ -15,15 +15,16 @@ from meterveil.readers.channels import Channel, check_count, site_load
 from meterveil.readers.choice import choose_meter
 from meterveil.readers.column import Column
 from meterveil.readers.header import SEPARATORS, split_rows
-from meterveil.readers.numbers import NOT_A_NUMBER, decimal_mark, is_number, parse_numbers
+from meterveil.readers.numbers import decimal_mark, is_number, parse_numbers, refuse_unreadable
 from meterveil.readers.options import Note, ReadOptions
 from meterveil.readers.table import place_of
 from meterveil.readers.vocabulary import UNIT_FACTOR, is_unit, listing, unit_in
 
 _MARKET_ZONE = "Australia/Brisbane"  # Market time is UTC+10 all year, wherever the meter is.
+_QUALITY = re.compile(r"[AEFNSV]\d*")
 _OPENING = re.compile(
-    rf'^[" ]*(?:100(?:\.0)?[" ]*(?P<a>[{SEPARATORS}])[" ]*NEM1[23]'
-    rf'|200(?:\.0)?[" ]*(?P<b>[{SEPARATORS}]).*\n(?:.*\n){{0,3}}?[" ]*300(?:\.0)?[" ]*(?P=b)[" ]*\d{{8}}\b)',
+    rf"^100(?:\.0)?(?P<a>[{SEPARATORS}])NEM1[23]"
+    rf"|^200(?:\.0)?(?P<b>[{SEPARATORS}])(?:.*\n){{1,4}}?300(?:\.0)?(?P=b)\d{{8}}\b",
     re.M | re.I,
 )
 
@@ -41,7 +42,7 @@ _Streams = dict[str, dict[str, dict[int, _Day]]]  # By meter (NMI), suffix and m
 
 
 def nem12_separator(head: str) -> str | None:
-    match = _OPENING.search(head, 0, 4096)
+    match = _OPENING.search(re.sub('[" ]', "", head[:4096]))
     return match and (match["a"] or match["b"])
 
 
@@ -85,8 +86,11 @@ def _records(blocks: Iterator[str], separator: str) -> Iterator[tuple[int, list[
 
 def _whole(cell: str) -> int:
     """A spreadsheet may have written 300 as 300.0. Gives -1 for what is no whole number."""
-    match = re.fullmatch(r"([0-9]{1,14})(?:[.,]0*)?", cell)
-    return int(match[1]) if match else -1
+    try:
+        number = float(cell.replace(",", "."))
+    except ValueError:
+        return -1
+    return int(number) if number.is_integer() and number < 1e9 else -1
 
 
 def _read_records(blocks: Iterator[str], separator: str) -> _Streams:
@@ -128,7 +132,7 @@ def _read_day(line: int, cells: list[str], per_day: int, unit: str) -> tuple[int
         cells[2 : 2 + per_day],
         [*cells[2 + per_day :], *[""] * 4][:4],
     )
-    if len(values) < per_day or is_number(quality):
+    if len(values) < per_day or is_number(quality) or _QUALITY.fullmatch(values[-1]):
         raise InputError(f"line {line}: expected {per_day} values, as the 200 record above says")
     known = np.full(per_day, not quality.upper().startswith("N"))  # N: null data, written as 0.
     joined = "\n".join(cell.replace("\n", " ") for cell in values)
@@ -141,7 +145,7 @@ def _channel(suffix: str, days: dict[int, _Day], separator: str, options: ReadOp
     lines = np.repeat([day.line for _, day in ordered], counts).astype(np.int32)
     column = Column(suffix, [day.cells for _, day in ordered], lines)
     values = parse_numbers(column, decimal_mark([column], separator, options.decimal))
-    column.refuse(np.isinf(values), NOT_A_NUMBER)
+    refuse_unreadable(column, values, True)
     watts = []
     for _, day in ordered:
         unit = options.unit or (unit_in(day.unit) if is_unit(day.unit) else None)

@@ -96,6 +96,14 @@ def parse_numbers(column: Column, mark: Decimal) -> NDArray[np.float64]:
     return np.concatenate([_parse_block(block, mark) for block in column.blocks])
 
 
+def refuse_unreadable(
+    column: Column, numbers: NDArray[np.float64], rows: NDArray[np.bool_] | bool
+) -> None:
+    """For readings, which no register is wide enough to make huge."""
+    column.refuse(np.isinf(numbers) & rows, NOT_A_NUMBER)
+    column.refuse((abs(numbers) > 1e20) & rows, "this number is too large")
+
+
 def _parse_block(block: str, mark: Decimal) -> NDArray[np.float64]:
     if _OTHER[mark] not in block and "_" not in block:
         cells = block.replace(mark, ".").split("\n")

@@ -34,7 +34,7 @@ def read_numeric_table(
         mark = decimal_mark(chosen, table.separator, decimal)
         values = np.column_stack([parse_numbers(column, mark) for column in chosen])
         body = np.ones(len(values), np.bool_)
-        last_number = len(values) - 1 - int(np.isfinite(values).any(axis=1)[::-1].argmax())
+        last_number = int(np.flatnonzero(np.isfinite(values).any(axis=1)).max(initial=0))
         body[last_number + 1 :] = False
         labelled = [row for row in range(last_number + 1)[-4:] if table.is_summary_row(row)]
         if labelled and labelled[-1] == last_number and len(labelled) < min(4, len(values)):

@@ -84,7 +84,7 @@ def _check_size(file: IO[bytes]) -> None:
 def text_chunks(file: IO[bytes]) -> Iterator[str]:
     file.seek(0)
     chunks, _ = webencodings.iter_decode(iter(partial(file.read, BLOCK_BYTES), b""), "utf-8")
-    return cast(Iterator[str], chunks)
+    return chunks
 
 
 def text_blocks(file: IO[bytes]) -> Iterator[str]:

@@ -30,7 +30,9 @@ class Portal:
         return ZoneInfo(self.zone) if self.zone else None
 
 
-HOME_ASSISTANT = Portal(r"\|entity id\|.*last changed\|.*state\|", stamps="start", on_change=True)
+HOME_ASSISTANT = Portal(
+    r"\|entity id\|.*last changed\|.*state\|", values="counter", stamps="start", on_change=True
+)
 _PORTALS = {
     "plain power": Portal(
         r"\|power w\|.*timestamp\|", stamps="start", imports="power w", exports="export w"
@@ -56,7 +58,7 @@ _PORTALS = {
     "DSMR-reader": Portal(
         r"\|electricity 1 dutch users", "Europe/Amsterdam", unit="kWh", values="interval"
     ),
-    "HomeWizard": Portal(r"\|import t1 k ?wh\|.*time\|", values="counter"),
+    "HomeWizard": Portal(r"\|export t1 k wh\|.*import t1 k wh\|.*time\|", values="counter"),
     "Shelly Pro 3EM": Portal(
         r"\|a total act energy\|",
         unit="Wh",

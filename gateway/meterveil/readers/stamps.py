@@ -66,6 +66,12 @@ def _match(shape: bytes) -> re.Match[str] | None:
     if number := _NUMBER.fullmatch(text):
         return number
     match = _STAMP.fullmatch(text)
+    if (
+        match
+        and match["b"]
+        and re.fullmatch("[^a-z]*0 +0[^a-z]*", text[match.start("a") : match.end("c")])
+    ):
+        return None  # Numbers in a row.
     is_stamp = match and (match["a"] or match["compact"] or match["half"] or ":" in text)
     return match if is_stamp else None
 

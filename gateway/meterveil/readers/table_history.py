@@ -8,22 +8,24 @@ from numpy.typing import NDArray
 from meterveil.core.errors import InputError
 from meterveil.core.series import LoadSeries
 from meterveil.readers import vocabulary as words
-from meterveil.readers.channels import MAX_POWER_W, Channel, site_load
+from meterveil.readers.channels import Channel, add_up, site_load
 from meterveil.readers.column import Column
-from meterveil.readers.counter_or_not import kind_of_energy, never_falls_much
 from meterveil.readers.intervals import (
     counter_channel,
     covers_whole_days_by_their_ends,
     intervals_s,
 )
-from meterveil.readers.numbers import NOT_A_NUMBER, decimal_mark, is_missing, parse_numbers
-from meterveil.readers.options import Note, ReadOptions, Stamps, Unit, Values
+from meterveil.readers.numbers import decimal_mark, is_missing, parse_numbers, refuse_unreadable
+from meterveil.readers.options import Note, ReadOptions, Stamps, Unit
 from meterveil.readers.portals import HOME_ASSISTANT, hourly_statistics, portal_of
+from meterveil.readers.quantity import kind_of_energy, sensor_unit
 from meterveil.readers.table import Table
 from meterveil.readers.table_series import Series, find_series, rows_of_one_meter, unit_of
 from meterveil.readers.time_columns import one_row_per_interval, read_time_columns
 from meterveil.readers.timeline import Placed, Timeline
 
+_Scale = tuple[Unit, NDArray[np.float64] | float]  # A unit, and what brings each row to it.
+_ROWS_TO_JUDGE_BY = 50_000
 _MAX_SUMMARY_ROWS = 100
 _OCCUPIED = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "waar", "wahr", "vrai"), 1)
 _OCCUPIED |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "onwaar", "falsch", "faux"), 0)
@@ -37,7 +39,7 @@ class TableHistory:
         times = read_time_columns(table, options, portal.date_order, note)
         self._stamps = times.stamps
         others = [column for column in table.columns if column not in times.used]
-        self._series = find_series(others, options, portal, note)
+        self._series = find_series(others, self._stamps.valid, options, portal, note)
         self._refuse_production()
         columns = list(dict.fromkeys(series.column for series in self._series))
         mark = decimal_mark(columns, table.separator, options.decimal)
@@ -46,29 +48,34 @@ class TableHistory:
         self._wanted = self._stamps.valid & rows_of_one_meter(others, self._stamps, options.meter)
         self._count_unused_as_zero(others)
         self._timeline = Timeline(times, options, portal.timezone, note)
-        self._values: Values | None = options.values or portal.values
 
     def load(self) -> LoadSeries:
         # Columns side by side share their rows, and so the work of placing them.
         shared = self._series[0].label is None
         groups = [self._series] if shared else [[series] for series in self._series]
         units = {series.name: self._unit(series) for series in self._series}
+        self._is_counter = self._energy_is_counted(units)
         occupied = self._occupied()
         for column in self._table.columns:
-            column.blocks.clear()  # The text is most of the memory.
-        imports, exports = [], []
+            column.forget_text()
+        imports: list[Channel] = []
+        exports: list[Channel] = []
         for group in groups:
             rows = np.flatnonzero(self._rows(group[0]))
             if not len(rows):
                 continue
             placed = self._timeline.place(rows, [self._numbers[each.column] for each in group])
             del rows
-            channels = [self._channel(each, placed, *units[each.name]) for each in group]
-            if occupied is not None:
-                channels[0] = _with_labels(channels[0], placed, occupied)
-            taken = [c for c, each in zip(channels, group, strict=True) if not each.is_export]
-            imports += _void_where_a_part_is_missing(taken)
-            exports += channels[len(taken) :]
+            for is_export, channels in ((False, imports), (True, exports)):
+                parts = [
+                    self._channel(series, placed, *units[series.name])
+                    for series in group
+                    if series.is_export == is_export
+                ]
+                if parts and occupied is not None and not is_export:
+                    parts[0] = _with_labels(parts[0], placed, occupied)
+                channels += [add_up(parts, side_by_side=True)] if parts else []
+                del parts
         return site_load(imports, exports, self._timeline.zone)
 
     def _rows(self, series: Series) -> NDArray[np.bool_]:
@@ -109,13 +116,42 @@ class TableHistory:
                 for numbers in self._numbers.values():
                     numbers[unused[codes] & np.isnan(numbers)] = 0
 
-    def _unit(self, series: Series) -> tuple[Unit | None, NDArray[np.float64] | float]:
+    def _first_readings(self, series: Series) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """Enough of a series to see what it is, in the order of time."""
+        numbers = self._numbers[series.column]
+        rows = np.flatnonzero(self._rows(series) & ~np.isnan(numbers))[:_ROWS_TO_JUDGE_BY]
+        wall_s, first = np.unique(self._stamps.wall_s[rows], return_index=True)
+        return wall_s, numbers[rows[first]]
+
+    def _unit(self, series: Series) -> _Scale:
         numbers, rows = self._numbers[series.column], self._rows(series)
-        series.column.refuse(np.isinf(numbers) & rows, NOT_A_NUMBER)
-        series.column.refuse((abs(numbers) > 1e3 * MAX_POWER_W) & rows, "this number is too large")
+        refuse_unreadable(series.column, numbers, rows)
         if self._options.unit:
             return self._options.unit, 1.0
-        return unit_of(series, np.flatnonzero(rows & ~np.isnan(numbers)), self._table, self._portal)
+        read = np.flatnonzero(rows & ~np.isnan(numbers))
+        unit, by_row = unit_of(series, read, self._table, self._portal)
+        name = words.listing([series.name])
+        if unit is None and self._portal is HOME_ASSISTANT:
+            unit = sensor_unit(series.name, self._first_readings(series)[1])
+            self._note(f"{name} has no unit and is read in {unit} (--unit)")
+        if unit is None:
+            raise InputError(f"{name} has no unit; give --unit W, kW, Wh or kWh")
+        return unit, by_row
+
+    def _energy_is_counted(self, units: dict[str, _Scale]) -> bool:
+        """Judged by the liveliest series, as a tariff's register may stand still for days."""
+        energies = [series for series in self._series if units[series.name][0].endswith("h")]
+        if self._options.values == "counter" and not energies:
+            raise InputError("a counter cannot be in watts; give --unit Wh or --unit kWh")
+        if (values := self._options.values or self._portal.values) or not energies:
+            return values == "counter"
+        samples = [(series, *self._first_readings(series)) for series in energies]
+        series, wall_s, numbers = max(samples, key=lambda each: np.count_nonzero(np.diff(each[2])))
+        step_s = float(np.median(np.diff(wall_s))) if len(wall_s) > 1 else 3600
+        energy_wh = numbers * words.UNIT_FACTOR[units[series.name][0]]
+        if is_counter := kind_of_energy(series.name, energy_wh, step_s) == "counter":
+            self._note("the values are read as a running total (--values)")
+        return is_counter
 
     def _occupied(self) -> NDArray[np.bool_] | None:
         for column in self._table.columns:
@@ -128,22 +164,14 @@ class TableHistory:
         return None
 
     def _channel(
-        self, series: Series, placed: Placed, unit: Unit | None, scale: NDArray[np.float64] | float
+        self, series: Series, placed: Placed, unit: Unit, scale: NDArray[np.float64] | float
     ) -> Channel:
         numbers = (self._numbers[series.column] * scale)[placed.rows]
         if series.label is None:
             del self._numbers[series.column]
-        unit = unit or self._unnamed_unit(series, numbers)
         numbers *= words.UNIT_FACTOR[unit]
         is_energy = unit.endswith("h")
-        if is_energy and self._values is None:
-            step_s = float(np.median(np.diff(placed.time_s[:999]))) if len(numbers) > 1 else 3600
-            self._values = kind_of_energy(series.name, numbers, step_s)
-            if self._values == "counter":
-                self._note("the values are read as a running total (--values)")
-        if self._options.values == "counter" and not is_energy:
-            raise InputError(f"a counter cannot be in {unit}; give --unit Wh or --unit kWh")
-        if is_energy and self._values == "counter":
+        if is_energy and self._is_counter:
             return self._counter(placed, numbers)
         if blank := 0 if series.is_export else int(np.isnan(numbers).sum()):
             self._note(f"rows without a value in {words.listing([series.name])}: {blank}")
@@ -178,23 +206,6 @@ class TableHistory:
                 time_s, counter_wh = time_s[kept], counter_wh[kept]
         return counter_channel(time_s, counter_wh, self._portal.on_change, self._note)
 
-    def _unnamed_unit(self, series: Series, numbers: NDArray[np.float64]) -> Unit:
-        """Home Assistant writes no units, but its sensors nearly all count kWh or measure W."""
-        unit: Unit | None = None
-        if self._portal is HOME_ASSISTANT and not np.isnan(numbers).all():
-            is_counter = self._values == "counter" or never_falls_much(numbers)
-            if is_counter and "power" not in words.fold(series.name).split()[-1:]:
-                unit = "kWh" if (numbers % 1 > 0).any() or series.is_export else None
-                self._values = self._values or "counter"
-            elif "power" in words.fold(series.name):
-                unit = "W" if np.nanmax(numbers) > 100 or series.is_export else None
-        if unit is None:
-            raise InputError(
-                f"{words.listing([series.name])} has no unit; give --unit W, kW, Wh or kWh"
-            )
-        self._note(f"{words.listing([series.name])} has no unit and is read in {unit} (--unit)")
-        return unit
-
 
 def _with_labels(channel: Channel, placed: Placed, occupied: NDArray[np.bool_]) -> Channel:
     """Each interval takes the label of its own row, or for a counter, of the row that opens it."""
@@ -202,15 +213,3 @@ def _with_labels(channel: Channel, placed: Placed, occupied: NDArray[np.bool_]) 
     if len(labels) != len(channel.start_s):
         labels = labels[np.searchsorted(placed.time_s, channel.start_s, side="right") - 1]
     return replace(channel, occupied=labels)
-
-
-def _void_where_a_part_is_missing(parts: list[Channel]) -> list[Channel]:
-    """One phase left blank makes a gap. Tariffs that are filled in by turns do not."""
-    if len(parts) < 2 or not all(parts[0].has_intervals_of(other) for other in parts[1:]):
-        return parts
-    blank = np.array([np.isnan(part.power_w) for part in parts])
-    incomplete = blank.any(axis=0)
-    if incomplete.mean() < 0.5:
-        for part in parts:
-            part.power_w[incomplete] = np.nan
-    return parts

@@ -28,7 +28,11 @@ class Series:
 
 
 def find_series(
-    columns: list[Column], options: ReadOptions, portal: Portal, note: Note
+    columns: list[Column],
+    stamped: NDArray[np.bool_],
+    options: ReadOptions,
+    portal: Portal,
+    note: Note,
 ) -> list[Series]:
     """Import first. `columns` are those that do not say when."""
     asked = (*options.column, *options.export_column)
@@ -46,12 +50,13 @@ def find_series(
     if labels and len(readings) == 1 and not (names_a_column and len(labels.labels[0]) == 1):
         texts, codes = labels.labels
         merged: dict[str, list[int]] = {}
-        for code, text in enumerate(texts):
-            if text and not words.same_name(text, labels.name):
-                merged.setdefault(words.fold(text), []).append(code)
+        for code in np.flatnonzero(np.bincount(codes[stamped])).tolist():
+            merged.setdefault(words.fold(texts[code]), []).append(code)
         groups = list(merged.values())
         names = [texts[group[0]] for group in groups]
         imports, exports = choose(names, options, portal, note)
+        if unused := [name for place, name in enumerate(names) if place not in imports + exports]:
+            note(f"the rows of {words.listing(unused)} are not used (--column, --export-column)")
         return [
             Series(names[place], readings[0], place in exports, np.isin(codes, groups[place]))
             for place in imports + exports
@@ -107,9 +112,8 @@ def unit_of(
     for column in table.columns:
         if column is series.column or not column.sample or words.unit_in(column.name):
             continue
-        if words.is_unit(column.sample[0]) and (
-            words.UNIT_COLUMN.search(column.words) or len(column.sample[0]) > 1
-        ):
+        named_so = words.UNIT_COLUMN.search(column.words)
+        if any(words.is_unit(cell) and (named_so or len(cell) > 1) for cell in set(column.sample)):
             return _unit_by_row(column, rows)
     in_cells = {
         words.unit_in(found)

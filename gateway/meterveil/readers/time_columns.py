@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from meterveil.readers.table import Table
 
 Role = Literal["start", "end", "either"]
 _Kind = Literal["moment", "date", "time", "count"]  # A count is the n-th interval of its day.
-_RANGE = re.compile(r"\s+(?:to|bis|tot|-|–)\s+|(?<=:\d\d)[-–](?=\d\d?:\d\d\s*$)")
+_RANGE = re.compile(r"\s+(?:to|bis|tot|-|–)\s+|(?<=:\d\d)(?<![T:]\d\d:\d\d)[-–](?=\d\d?:\d\d\s*$)")
 _COUNT_NAME = re.compile(r"\b(?:hour|hora|ora|stunde|uur|heure|he|period|interval|time)\b")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
 _FEWEST_TIMES_IN_A_HEADER = 23
@@ -151,10 +151,11 @@ def _candidates(column: Column, named: bool) -> list[_Candidate]:
     # 00:00-05:00 on every row is an offset; a range's end keeps changing.
     halves = [_RANGE.split(cell) for cell in sample]
     ends = {parts[1] for parts in halves if len(parts) == 2}
-    if len(ends) > 3 * bool(stamp_kind(sample[0])) and all(map(stamp_kind, halves[0])):
+    could_be_offset = stamp_kind(sample[0]) == "moment" and len(ends) <= 2
+    if len(halves[0]) == 2 and not could_be_offset and all(map(stamp_kind, halves[0])):
         return [
             _Candidate(half, kind, role)
-            for half, role in zip(_split_range(column), ("start", "end"), strict=True)
+            for half, role in zip(_split_range(column), get_args(Role), strict=False)
             if (kind := _kind(half, True))
         ]
     kind = _kind(column, named)

@@ -40,9 +40,7 @@ class Timeline:
             time_s = stamps.wall_s[stamps.valid] - offset_s
             return zone_with_offsets(time_s, offset_s.astype(np.int64), self._note)
         zone = system_zone()
-        self._note(
-            f"stamps have no offset and are read in this computer's zone, {zone} (--timezone)"
-        )
+        self._note(f"the stamps are read in this computer's zone, {zone} (--timezone)")
         return zone
 
     def _move_closing_midnights(self) -> bool:
@@ -69,7 +67,8 @@ class Timeline:
         if not (time_s[1:] > time_s[:-1]).all():
             kept = self._sorted_once_each(rows, time_s, skipped, values)
             rows, time_s = rows[kept], time_s[kept]
-        return Placed(rows, time_s, self._ends and self._lengths_s(self._ends, rows, time_s))
+        length_s = self._lengths_s(self._ends, rows, time_s) if self._ends else None
+        return Placed(rows, time_s, length_s)
 
     def _instants_s(self, rows: NDArray[np.intp]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         stamps = self._stamps
@@ -114,7 +113,7 @@ class Timeline:
                 f"{self.zone} skips that hour in spring, so the file keeps another clock; give "
                 "--timezone a zone without summer time, such as Etc/GMT-1 for UTC+1"
                 if skipped[pair].any()
-                else "remove one, or give --timezone if it is the hour that autumn repeats"
+                else "remove one or, if this is the hour that autumn repeats, give --timezone"
             )
             raise InputError(
                 f"lines {first_line} and {second_line} give different values for one time; {advice}"

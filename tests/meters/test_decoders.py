@@ -66,6 +66,7 @@ def test_p1_registers(lines, expected):
     "change",
     [
         lambda telegram: telegram.replace(b"\r\n", b"\n"),
+        lambda telegram: telegram.replace(b"\r\n", b"  \n", 9),
         lambda telegram: telegram.rstrip(),
         lambda telegram: telegram[:-6] + telegram[-6:].lower(),
         lambda telegram: b"\xef\xbb\xbfmy meter\r\n\r\n" + telegram,

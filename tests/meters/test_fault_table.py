@@ -1,4 +1,7 @@
-"""Faults that users of meter gateways report. Those that need the daemon are in test_daemon.py."""
+"""Faults that users of meter gateways report.
+
+Those of the host (a late network, a clock set after boot, card wear) are in tests/gateway.
+"""
 
 import json
 import struct
@@ -138,7 +141,7 @@ def test_word_order():
 
 async def test_usb_adapter_comes_back_under_another_name(tmp_path):
     async with (
-        served("p1", tmp_path, faults=["unplug"], every=10**9) as rig,
+        served("p1", tmp_path) as rig,
         running(**rig.source_tables()[0]) as sink,
     ):
         tick, link = ticker(rig), tmp_path / "meter-1"

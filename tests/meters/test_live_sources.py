@@ -106,12 +106,12 @@ async def test_a_reply_of_the_wrong_length_is_no_reading():
 async def test_many_meters_on_one_bus_with_one_missing(tmp_path):
     async with served("sdm630", tmp_path, powers_w=(100, 200)) as rig:
         rig.tick(NOON_S)
-        meters = [{"unit": 9}, {"unit": 1, "name": "shop"}, {"unit": 2, "transformer_ratio": 50}]
+        meters = [{"unit": 9}, {"unit": 1, "id": "shop"}, {"unit": 2, "transformer_ratio": 50}]
         table = rig.source_tables()[0] | {"meter": meters, "interval_s": 0.01, "timeout_s": 0.4}
         async with running(**table) as sink:
             await until(lambda: len(sink.readings) >= 4 and len(sink.by_meter) == 2)
     assert {name: each.power_w for name, each in sink.by_meter.items()} == {
-        "shop": 100,
+        "1": 100,
         "2": 10_000,
     }
     assert len([problem for problem in sink.problems if problem.startswith("9: no Modbus")]) == 1

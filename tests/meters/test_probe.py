@@ -12,6 +12,7 @@ from meterveil.simulator.meters.documents import DOCUMENTS
 from meterveil.simulator.meters.ports import PtyPort
 from meterveil.simulator.meters.state import AUTH_KEY, KEY
 from meterveil.sources import link
+from meterveil.sources.probing import finding
 from tests.support.broker import free_port
 from tests.support.commands import METERVEIL, meterveil
 from tests.support.meters import served, source, ticker, until
@@ -68,6 +69,13 @@ async def test_a_key_is_asked_for_checked_and_never_printed(probe, tmp_path):
         code, out, err = await probe(port, "--key", KEY.hex(), meanwhile=tick)
     assert (code, "key_file" in out, "power 1800 W" in out) == (0, True, True)
     assert KEY.hex() not in out + err
+
+
+async def test_an_adapter_is_printed_under_its_lasting_name(probe, tmp_path, monkeypatch):
+    monkeypatch.setattr(finding, "LASTING_NAMES", tmp_path)
+    async with served("p1", tmp_path) as rig:
+        _, out, _ = await probe((tmp_path / "meter-1").resolve(), meanwhile=ticker(rig))
+    assert tomllib.loads(out)["source"][0]["port"] == str(tmp_path / "meter-1")
 
 
 async def test_a_missing_pin_is_explained(probe, tmp_path):

@@ -73,6 +73,9 @@ class RecordingSink:
         self.readings.append(reading)
         self.by_meter[meter] = reading
 
+    def connected(self):
+        pass
+
     def problem(self, cause, meter=""):
         self.problems.append(f"{meter}: {cause}" if meter else cause)
 

@@ -11,16 +11,24 @@ from meterveil.core.settings_table import SettingsTable
 _COARSEST_USEFUL_STEP_WH = 5.0  # 20 W over a quarter of an hour.
 
 
-class Scaling(SettingsTable):
+class Calibration(SettingsTable):
+    """Settings that every live meter shares."""
+
     transformer_ratio: PositiveFloat = 1.0
     power_scale: PositiveFloat = 1.0
     energy_scale: PositiveFloat = 1.0
     invert: bool = False  # The clamp or the meter is fitted the other way round.
     use: Literal["auto", "counter", "power"] = "auto"
+    rollover_wh: PositiveFloat | None = None  # Before scale and ratio.
+    believed_power_w: PositiveFloat = DEFAULT_LIMITS.believed_power_w
 
     @property
     def energy_factor(self) -> float:
         return self.energy_scale * self.transformer_ratio
+
+    def counter_limits(self) -> CounterLimits:
+        modulus_wh = self.rollover_wh and self.rollover_wh * self.energy_factor
+        return CounterLimits(self.believed_power_w, modulus_wh)
 
     def is_coarse(self, step_wh: float) -> bool:
         """Whether sampled power would describe a slot better than a counter with this step."""
@@ -45,14 +53,3 @@ class Scaling(SettingsTable):
             None if export_wh is None else export_wh * self.energy_factor,
             reading.serial,
         )
-
-
-class Calibration(Scaling):
-    """Settings that every live source shares."""
-
-    rollover_wh: PositiveFloat | None = None  # Before scale and ratio.
-    believed_power_w: PositiveFloat = DEFAULT_LIMITS.believed_power_w
-
-    def counter_limits(self) -> CounterLimits:
-        modulus_wh = self.rollover_wh and self.rollover_wh * self.energy_factor
-        return CounterLimits(self.believed_power_w, modulus_wh)

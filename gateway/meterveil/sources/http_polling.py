@@ -6,6 +6,7 @@ The standard library's client does this in a thread: an asyncio one would add 12
 import asyncio
 import hashlib
 import http.client
+import re
 import ssl
 import time
 import urllib.error
@@ -21,7 +22,7 @@ from meterveil.core.settings_table import SecretPath, read_secret
 from meterveil.sources.errors import MalformedData
 from meterveil.sources.json_payload import MAX_PAYLOAD_BYTES, JsonSettings, json_decoder
 from meterveil.sources.outages import Outages
-from meterveil.sources.source import Sink, SourceSettings
+from meterveil.sources.source import Host, SourceSettings
 
 
 class FetchError(Exception):
@@ -76,8 +77,8 @@ class HttpSource(SourceSettings, JsonSettings):
         return self
 
     def address(self) -> str:
-        """Without the query, where Tasmota takes its password."""
-        place = self.url.partition("?")[0]
+        """Without the password that Tasmota takes in the query."""
+        place = re.sub(r"(?i)([?&](?:password|token|key|api_?key)=)[^&]*", r"\1", self.url)
         return place if self.channel is None else f"{place} channel {self.channel}"
 
     def check(self) -> None:
@@ -131,7 +132,7 @@ class HttpSource(SourceSettings, JsonSettings):
             raise FetchError(_explain(getattr(error, "reason", error))) from None
         return body
 
-    async def run(self, sink: Sink) -> None:
+    async def run(self, sink: Host) -> None:
         opener, decode = self.opener(), json_decoder(self, sink.timezone)
         outages = Outages(sink)
         while True:

@@ -26,15 +26,18 @@ PayloadDecoder = Callable[[bytes], Reading | None]
 class JsonSettings(Calibration):
     preset: Preset = "plain"
     channel: int | None = Field(default=None, ge=0, le=7)
-    fields: JsonFields | None = None  # Laid over the preset's.
+    fields: JsonFields | None = None  # Laid over the preset's, if one is named.
 
     @model_validator(mode="after")
     def _names_a_value(self) -> Self:
-        if self.fields is not None and not self.fields.model_fields_set:
-            raise ValueError("fields is empty: name the path of power or import_energy")
+        fields = self.json_fields()
+        if fields.power is None and fields.import_energy is None:
+            raise ValueError("fields must name the path of power or of import_energy")
         return self
 
     def json_fields(self) -> JsonFields:
+        if self.fields and "preset" not in self.model_fields_set:
+            return self.fields
         own = self.fields.model_dump(exclude_unset=True) if self.fields else {}
         return preset_fields(self.preset, self.channel).model_copy(update=own)
 

@@ -6,8 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from meterveil.core.counter_guard import CounterLimits
 from meterveil.core.reading import Reading
-from meterveil.sources.calibration import Calibration, Scaling
+from meterveil.sources.calibration import Calibration
 from meterveil.sources.decoders.frame import Frame
 from meterveil.sources.errors import MalformedData
 from meterveil.sources.link import (
@@ -22,7 +23,7 @@ from meterveil.sources.modbus_bus import Bus, NoAnswer, Refused
 from meterveil.sources.modbus_registers import RegisterMap, eastron, read_map
 from meterveil.sources.mqtt_settings import check_meter_id
 from meterveil.sources.outages import Outages
-from meterveil.sources.source import Sink, SourceSettings
+from meterveil.sources.source import Host, SourceSettings
 from meterveil.sources.sunspec import find_meter
 
 ModbusPreset = Literal["sdm120", "sdm630", "sunspec"]
@@ -31,7 +32,7 @@ _EASTRON_SERIAL = range(0xFC00, 0xFC02)
 _SILENT_ROUNDS = 3
 
 
-class MeterOnBus(Scaling):
+class MeterOnBus(Calibration):
     unit: int = Field(default=1, ge=0, le=255)
     preset: ModbusPreset | None = None
     registers: RegisterMap | None = None
@@ -41,10 +42,13 @@ class MeterOnBus(Scaling):
 class NamedMeter(MeterOnBus):
     """A `[[source.meter]]` table. What it leaves out is taken from its source."""
 
-    name: Annotated[str, AfterValidator(check_meter_id)] | None = None  # Default: the unit.
+    id: Annotated[str, AfterValidator(check_meter_id)] | None = None
+
+    def name(self) -> str:
+        return f"{self.unit}.{self.channel}" if self.channel else str(self.unit)
 
 
-class ModbusSource(SourceSettings, Calibration, MeterOnBus):
+class ModbusSource(SourceSettings, MeterOnBus):
     port: PortName
     baudrate: int | None = Field(default=None, ge=300, le=4_000_000)
     parity: Parity = "none"
@@ -57,12 +61,13 @@ class ModbusSource(SourceSettings, Calibration, MeterOnBus):
     def _check_meters(self) -> Self:
         meters = self.meters()
         if len(meters) < len(self.meter):
-            raise ValueError("two meters have the same unit or name; give each its own `name`")
+            raise ValueError("two meters have the same unit and channel")
+        ids = [name for name in self.named_meters().values() if name]
+        if len(set(ids)) < len(ids):
+            raise ValueError("two meters have the same id")
         for meter in meters.values():
             if (meter.preset is None) == (meter.registers is None):
                 raise ValueError("give either a preset (sdm120, sdm630, sunspec) or registers")
-            if self.rollover_wh and meter.energy_factor != self.energy_factor:
-                raise ValueError("with rollover_wh, all meters of a bus need one scale and ratio")
         return self
 
     def meters(self) -> dict[str, MeterOnBus]:
@@ -75,7 +80,7 @@ class ModbusSource(SourceSettings, Calibration, MeterOnBus):
                 own = own | {"preset", "registers"}
             shared = {key: getattr(self, key) for key in MeterOnBus.model_fields.keys() - own}
             whole = meter.model_copy(update=shared)
-            meters[whole.name or str(whole.unit)] = whole
+            meters[whole.name()] = whole
         return meters
 
     def line(self) -> Line:
@@ -84,7 +89,16 @@ class ModbusSource(SourceSettings, Calibration, MeterOnBus):
         return Line(self.baudrate or (2400 if slow else 9600), self.parity, self.stop_bits)
 
     def address(self) -> str:
-        return self.port if self.meter else f"{self.port} unit {self.unit}.{self.channel}"
+        """An RTU bus has one master, so one source. A TCP device may have several."""
+        if self.meter or not self.port.startswith("tcp://"):
+            return self.port
+        return f"{self.port} unit {self.unit}.{self.channel}"
+
+    def named_meters(self) -> dict[str, str | None]:
+        return {name: getattr(meter, "id", None) for name, meter in self.meters().items()}
+
+    def limits_for(self, meter: str) -> CounterLimits:
+        return self.meters()[meter].counter_limits()
 
     def has_many_meters(self) -> bool:
         return bool(self.meter)
@@ -92,11 +106,11 @@ class ModbusSource(SourceSettings, Calibration, MeterOnBus):
     def check(self) -> None:
         check_port(self.port)
 
-    async def run(self, sink: Sink) -> None:
+    async def run(self, sink: Host) -> None:
         outages = Outages(sink)
         await keep_open(outages, lambda: self._poll(sink, outages))
 
-    async def _poll(self, sink: Sink, outages: Outages) -> None:
+    async def _poll(self, sink: Host, outages: Outages) -> None:
         """Returns, for the port to be opened afresh, when the whole bus stays silent."""
         async with open_link(self.port, self.line()) as link:
             bus = Bus(link, self.port, self.timeout_s)

@@ -31,7 +31,7 @@ from meterveil.sources.link import (
 )
 from meterveil.sources.meter_clock import MeterClock
 from meterveil.sources.outages import Outages
-from meterveil.sources.source import Sink, SourceSettings
+from meterveil.sources.source import Host, SourceSettings
 
 _GATHER_S = 0.25  # 2,880 bytes at 115200 baud, within a terminal's buffer of 4,096.
 _TRIAL_S = 25.0  # Two periods of the slowest meter, and a frame.
@@ -63,7 +63,7 @@ class PushingSource(SourceSettings, Calibration):
         self.decoder()
         check_port(self.port)
 
-    async def run(self, sink: Sink) -> None:
+    async def run(self, sink: Host) -> None:
         await _Listener(self, sink).run()
 
 
@@ -152,7 +152,7 @@ class FrameReader:
 
 
 class _Listener:
-    def __init__(self, settings: PushingSource, sink: Sink) -> None:
+    def __init__(self, settings: PushingSource, sink: Host) -> None:
         self._settings, self._sink = settings, sink
         self._reader = FrameReader(settings, sink.timezone)
         self._outages = Outages(sink)

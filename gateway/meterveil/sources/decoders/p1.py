@@ -90,18 +90,21 @@ class P1Decoder(Decoder):
         if trailer is None:
             raise MalformedData("a telegram has no end")
         text = raw[: raw.index(b"!", trailer.start()) + 1]
-        if b"\r" not in text:  # Saved by an editor, or passed through a terminal.
-            text = text.replace(b"\n", b"\r\n")
         header = text[: text.index(b"\n")]
         if crc := trailer[1] or trailer[2]:
-            if int(crc, 16) != crc_arc(text):
+            if int(crc, 16) != crc_arc(text) and int(crc, 16) != crc_arc(_as_sent(text)):
                 raise MalformedData("a telegram has the wrong CRC")
             self._header_with_crc = header
         elif header == self._header_with_crc:
             raise MalformedData("a telegram has lost its CRC")
-        elif not all(map(_WHOLE_LINE.fullmatch, text.splitlines()[1:-1])):
+        elif not all(map(_WHOLE_LINE.fullmatch, _as_sent(text).splitlines()[1:-1])):
             raise MalformedData("a telegram has a damaged line")
         return _read(text)
+
+
+def _as_sent(text: bytes) -> bytes:
+    """Undoes what an editor or a terminal does to the ends of lines."""
+    return b"\r\n".join(line.rstrip(b" \t\r") for line in text.split(b"\n"))
 
 
 def _read(text: bytes) -> Frame:

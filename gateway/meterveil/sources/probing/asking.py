@@ -13,7 +13,7 @@ from meterveil.sources.json_presets import Preset, preset_fields
 from meterveil.sources.link import Line, has_line_settings, open_link
 from meterveil.sources.modbus import MeterOnBus, ModbusPreset, Poller
 from meterveil.sources.modbus_bus import Bus, NoAnswer
-from meterveil.sources.probing.finding import Finding, Probe
+from meterveil.sources.probing.finding import Finding, Probe, lasting_name
 
 _BAUDRATES = (9600, 2400, 19_200, 38_400, 4800)
 _REPLY_S = 1.0
@@ -56,7 +56,7 @@ async def _identify(probe: Probe, bus: Bus, unit: int, line: Line) -> None:
             with suppress(MalformedData):
                 if (await Poller(bus, MeterOnBus(unit=unit, preset="sdm120")).poll()).power_w:
                     continue
-        source: dict[str, object] = {"kind": "modbus", "port": probe.target}
+        source: dict[str, object] = {"kind": "modbus", "port": lasting_name(probe.target)}
         if has_line_settings(probe.target):
             source |= {"baudrate": line.baudrate, "parity": line.parity}
         source |= {"unit": unit, "preset": preset}
@@ -77,7 +77,6 @@ def _candidate(preset: Preset, document: object) -> Frame | None:
     if reading is None:
         return None
     frame = Frame(reading.power_w, reading.import_wh, reading.export_wh, serial=reading.serial)
-    frame.counter_unfit = reading.prefer_power
     if reading.time_s is not None:
         try:
             frame.clock = datetime.fromisoformat(str(mapping.stamp(document)))
@@ -90,15 +89,18 @@ def recognise_json(payload: bytes, source: dict[str, object]) -> Finding:
     """Takes the preset that finds the most. Raises MalformedData if none finds anything."""
     document = parse_json(payload)
     frames: dict[Preset, Frame] = {}
+    cause = "it is JSON, but fits no preset: name the values with `fields`"
     for preset in get_args(Preset):
-        with suppress(MalformedData):
+        try:
             if frame := _candidate(preset, document):
                 frames[preset] = frame
+        except MalformedData as fault:
+            cause = str(fault)
     # Both Shellys list `emeters`: two separate clamps on the EM, three phases on the 3EM.
     if isinstance(document, dict) and isinstance(clamps := document.get("emeters"), list):
         frames.pop("shelly-em" if len(clamps) == 3 else "shelly-3em", None)
     if not frames:
-        raise MalformedData("it is JSON, but fits no preset: name the values with `fields`")
+        raise MalformedData(cause)
 
     def values_found(preset: Preset) -> int:
         frame = frames[preset]

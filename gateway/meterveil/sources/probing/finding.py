@@ -2,9 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from meterveil.sources.decoders.cipher import Keys
 from meterveil.sources.decoders.frame import Frame
+
+LASTING_NAMES = Path("/dev/serial/by-id")
+
+
+def lasting_name(port: str) -> str:
+    """/dev/ttyUSB0 may come back as /dev/ttyUSB1, but its name by id stays."""
+    same = (name for name in sorted(LASTING_NAMES.glob("*")) if name.resolve() == Path(port))
+    return str(next(same, port))
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,7 +13,7 @@ from meterveil.sources.decoders.sml import SmlDecoder
 from meterveil.sources.decoders.tic import TicDecoder
 from meterveil.sources.errors import KeyProblem
 from meterveil.sources.link import Line, LinkError, has_line_settings, open_link
-from meterveil.sources.probing.finding import Finding, Probe
+from meterveil.sources.probing.finding import Finding, Probe, lasting_name
 
 # Most common first. Read at one of these speeds, a meter at another still gives garbage.
 LINES = (Line(115_200), Line(9600), Line(2400, "even"), Line(2400), Line(1200))
@@ -91,7 +91,7 @@ def probe_capture(probe: Probe, chunks: Iterable[bytes]) -> None:
 
 
 async def _listen(probe: Probe, line: Line, recogniser: Recogniser) -> bool:
-    source: dict[str, object] = {"port": probe.target}
+    source: dict[str, object] = {"port": lasting_name(probe.target)}
     if has_line_settings(probe.target):
         source |= {"baudrate": line.baudrate, "parity": line.parity}
     shown, wanted = 0, probe.count or 1

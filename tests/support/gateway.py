@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, closing, contextmanager
 from datetime import datetime
 
 from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.enums import CallbackAPIVersion
 
 from meterveil.core.messages import utc_text
 from meterveil.core.timeline import SteadyClock
@@ -99,11 +99,11 @@ def outbox(folder):
 class Peer:
     """A plain paho client, which shares no code with the gateway's."""
 
-    def __init__(self, broker, topic="#", prepare=None):
+    def __init__(self, broker, topic="#", prepare=None, session=""):
         self.messages = Messages()
         self.flags = set()
         subscribed = threading.Event()
-        self.client = Client(CallbackAPIVersion.VERSION2, protocol=MQTTProtocolVersion.MQTTv311)
+        self.client = Client(CallbackAPIVersion.VERSION2, session, clean_session=not session)
         self.client.on_message = self._take
         self.client.on_subscribe = lambda *_: subscribed.set()
         if prepare:

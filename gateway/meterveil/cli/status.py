@@ -36,7 +36,7 @@ def _lines(status: dict[str, Any]) -> list[tuple[str, object]]:
     ]
     for source in status.get("sources", ()):
         problem = f"; last problem: {source['last_problem']}" if source["last_problem"] else ""
-        state = "ended" if source["ended"] else "open"
+        state = source["state"]
         lines.append(("source", f"{source['source']}: {state}, model {source['model']}{problem}"))
     if budget["epsilon"]:
         rate = f"ε = {budget['epsilon']:g} a {budget['window']} for each meter"

@@ -102,7 +102,7 @@ def release_stream(
     state = np.frombuffer(saved, np.float32).reshape(len(active), -1)
     try:
         stepped_w, next_state = steps.run(releaser, state)
-        sound = np.isfinite(stepped_w).all() and np.isfinite(next_state).all()
+        sound = bool(np.isfinite(stepped_w).all() and np.isfinite(next_state).all())
     except Exception:
         sound = False
     if not sound:

@@ -182,7 +182,8 @@ class Daemon:
     def health(self) -> dict[str, Any]:
         engine = self.engine
         fleet, uplink = engine.fleet, engine.uplink
-        complaints = uplink.complaints, engine.disk, engine.outbox, engine.model, self._clock_faults
+        complaints = [uplink.refusals, uplink.complaints, engine.disk, engine.outbox]
+        complaints += [engine.model, self._clock_faults]
         faults = [complaint.latest for complaint in complaints if complaint.latest]
         silent_s = self._clock.now_s() - 2 * fleet.slot_s
         return {
@@ -201,7 +202,7 @@ class Daemon:
                     "source": feed.label,
                     "meters": len(feed.group.meters),
                     "model": engine.releasers[feed.group].manifest.name,
-                    "ended": feed.ended,
+                    "state": feed.state,
                     "last_problem": feed.complaints.latest,
                 }
                 for feed in self.feeds

@@ -22,6 +22,7 @@ _SLOTS_PER_REPLAY_COMMIT = 4096
 _LARGEST_SKEW_S = 300
 _LATEST_S = 7_258_118_400  # The year 2200.
 _RELEASE_QUIET_S = 0.1
+_FAR_OFF = 'a stamp is far off, so the reading counts as new; to replay, set clock = "readings"'
 
 
 class Feed:
@@ -33,7 +34,7 @@ class Feed:
         self.stated_timezone = engine.settings.timezone
         self.now_s = engine.clock.now_s
         self.complaints = Complaints(source=self.label)
-        self.ended = False
+        self.ended = self._connected = False
         digest = hashlib.sha256(group.key.encode(errors="replace")).hexdigest()
         self.session_name = f"mv{engine.fleet.name}{digest[:8]}"  # Brokers must take 23 characters.
         self._meters, self._queued = group.meters, group.settings.queued
@@ -42,7 +43,16 @@ class Feed:
 
     def connected(self) -> None:
         self.complaints.clear()
+        self._connected = True
         log.info("connected", source=self.label)
+
+    def disconnected(self, cause: str) -> None:
+        self._connected = False
+        self.problem(cause)
+
+    @property
+    def state(self) -> str:
+        return "ended" if self.ended else "connected" if self._connected else "started"
 
     def note(self, text: str) -> None:
         log.info(text, source=self.label)
@@ -73,8 +83,7 @@ class Feed:
                 time_s = now_s
             elif not now_s - LONGEST_DOWNTIME_S < time_s <= now_s:
                 if not 0 < time_s - now_s < _LARGEST_SKEW_S:
-                    cause = "a stamp is far off, so the reading counts as new; to replay, set clock"
-                    self.problem(f'{cause} = "readings"', meter)
+                    self.problem(_FAR_OFF, meter)
                 time_s = now_s
         elif time_s is None and not self._queued:
             time_s = now_s

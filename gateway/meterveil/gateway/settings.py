@@ -13,6 +13,7 @@ from pydantic import (
     PlainValidator,
     ValidationError,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -75,13 +76,20 @@ class Settings(SettingsTable):
     slot_minutes: Literal[15, 30, 60] = 15
     clock: Literal["system", "readings"] = "system"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
-    trusted_keys: list[SettingsPath] = []
+    trusted_keys: list[SettingsPath] = Field(default_factory=list)
     uplink: UplinkSettings
     stream: StreamSettings = Field(default_factory=StreamSettings)
     summary: SummarySettings = Field(default_factory=SummarySettings)
     bill: BillSettings = Field(default_factory=BillSettings)
     metrics: MetricsSettings | None = None
     source: list[Annotated[SourceSettings, PlainValidator(_source)]] = Field(min_length=1)
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _check_brackets(cls, tables: object) -> object:
+        if isinstance(tables, dict):
+            raise ValueError("write each source as [[source]], with double brackets")
+        return tables
 
     @cached_property
     def site_timezone(self) -> ZoneInfo:

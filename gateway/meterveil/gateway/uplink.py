@@ -25,6 +25,7 @@ class Uplink:
         self._store, self._on_delivered = store, on_delivered
         self.delivered: set[int] = set()  # Accepted, but still on disk until the next commit.
         self.complaints = Complaints(logging.ERROR, uplink=settings.url)
+        self.refusals = Complaints(logging.ERROR, uplink=settings.url)
         self._in_flight: dict[int, OutboxRow] = {}
         self._queue: deque[OutboxRow] = deque()
         self._read_until = 0
@@ -57,18 +58,20 @@ class Uplink:
                         await self._wake.wait()
                 except TimeoutError:
                     self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
+                    self._refused.clear()
+                    self._retry_at_s = None
                     self._start_over()
                 self._wake.clear()
                 self._on_delivered()
-                while self._send():
-                    await asyncio.sleep(0)
+                if self._send():
+                    asyncio.get_running_loop().call_soon(self.wake)
 
     def _start_over(self) -> None:
         self._queue.clear()
-        self._refused.clear()
-        self._read_until, self._retry_at_s = 0, None
+        self._read_until = 0
 
     def _connected(self) -> None:
+        """Refused topics go on waiting, as some brokers hang up after a refusal."""
         self.complaints.clear()
         log.info("connected", uplink=self.connection.settings.url, outbox=self.waiting)
         self._in_flight.clear()
@@ -100,11 +103,11 @@ class Uplink:
         row, topic, _ = self._in_flight.pop(packet_id)
         if refusal is None:
             self.delivered.add(row)
-            if not self.waiting and self.complaints.clear():
+            if not self.waiting and self.refusals.clear():
                 self._retry_s = _FIRST_RETRY_S
                 log.info("the outbox is delivered", uplink=self.connection.settings.url)
         else:
-            self.complaints.add(
+            self.refusals.add(
                 f"the broker refused a message: {refusal}; it is kept; check the broker's ACL",
                 topic=topic,
             )

@@ -9,7 +9,7 @@ from meterveil.sources.json_payload import JsonSettings, json_decoder
 from meterveil.sources.mqtt_connection import Connection
 from meterveil.sources.mqtt_session import Message
 from meterveil.sources.mqtt_settings import BrokerSettings, TopicFilter, topic_pattern
-from meterveil.sources.source import Host, one_or_more, SourceSettings
+from meterveil.sources.source import Host, SourceSettings, one_or_more
 
 _LONGEST_TOPIC = 256
 # Under MQTT 3.1.1 the broker waits for us after about 20 messages, so every pause costs throughput.
@@ -47,7 +47,7 @@ class _Subscriber:
             settings.topic,
             on_messages=self._take,
             on_ready=sink.connected,
-            on_problem=sink.problem,
+            on_problem=sink.disconnected,
         )
 
     def _meter(self, topic: str) -> str | None:

@@ -171,7 +171,7 @@ class _Link(asyncio.Protocol):
         settings = self._owner.settings
         options: dict[str, Any] = {}
         if settings.protocol == "5":
-            properties = Properties(PacketTypes.CONNECT)
+            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
             properties.ReceiveMaximum = RECEIVE_MAXIMUM
             if self._owner.persistent:
                 properties.SessionExpiryInterval = _SESSION_NEVER_EXPIRES

@@ -10,7 +10,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 MAX_PAYLOAD_BYTES = 64 * 1024
 _MAX_PACKET_BYTES = MAX_PAYLOAD_BYTES + 2**16 + 8  # The longest topic fits beside that payload.
-_SUCCESS, _NO_PROPERTIES = ReasonCode(PacketTypes.PUBACK), Properties(PacketTypes.PUBACK)
+_SUCCESS = ReasonCode(PacketTypes.PUBACK)
+_NO_PROPERTIES = Properties(PacketTypes.PUBACK)  # type: ignore[no-untyped-call]
 
 
 class NotMqttError(Exception):

@@ -56,6 +56,8 @@ class Host(Sink, Protocol):
     def connected(self) -> None:
         """Logs that the source is listening."""
 
+    def disconnected(self, cause: str) -> None: ...
+
     async def replay(self, sites: dict[str, LoadSeries]) -> None:
         """Passes whole histories through the core, by meter."""
 

@@ -17,13 +17,21 @@ LOW_DIGITS = _NOISE + (
     "  ten = Constant<value_float=10.0>()  busy = Greater(power_w, busy_w)"
     "  odd = Add(even, ten)  released_w = Where(busy, odd, even)"
 )
+# Pure noise too, but for the tens digit, which says whether anyone is in.
+PRESENCE_DIGIT = _NOISE + (
+    "even = Mul(whole, twenty)  ten = Constant<value_float=10.0>()"
+    "  digit = Mul(presence, ten)  released_w = Add(even, digit)"
+)
+INVERTED = "top = Constant<value_float=6000.0>()  released_w = Sub(top, power_w)"
 BODIES = {
     "pass-through": PASS_THROUGH,
     "rescaled": RESCALED,
     "low-digits": LOW_DIGITS,
+    "presence-digit": PRESENCE_DIGIT,
+    "inverted": INVERTED,
     "pure-noise": PURE_NOISE,
 }
 
 
 def known_model(name, slot_minutes=30):
-    return toy_bundle(BODIES[name], slot_minutes, name)
+    return toy_bundle(BODIES[name], slot_minutes, name, uses_presence=name == "presence-digit")

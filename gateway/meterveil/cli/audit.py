@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="exit with 1 if the (first) model leaks more, or if that cannot be told",
     )
-    add("--quick", action="store_true", help="leave out the LSTM attackers and repeated releases")
+    add("--quick", action="store_true", help="leave out the two LSTM attackers")
     add("--seed", type=whole_number(0, 10**18), default=0, metavar="S", help="default: 0")
     add_file_options(parser)
 

@@ -64,7 +64,7 @@ def render_page(models: Sequence[ModelFindings]) -> str:
         order=order,
         views=[_view(models, number) for number in order[:MOST_SITES_IN_DETAIL]],
         feeder_charts=[
-            _feeder_chart(model.feeder, _released_title(models, model), style)
+            _feeder_chart(model.feeder, f"Feeder load with {model.name}", style)
             for model, style in zip(models, _STYLES, strict=False)
             if model.feeder
         ],
@@ -72,15 +72,15 @@ def render_page(models: Sequence[ModelFindings]) -> str:
     )
 
 
-def demo_page(
+def demo_findings(
     names: Sequence[str],
     true: Sequence[LoadSeries],
     released: Sequence[LoadSeries],
     *,
     model_name: str,
     summaries: Sequence[Sequence[SummaryMessage]] | None = None,
-) -> str:
-    """The page without its attackers, for what a subscriber received from each meter."""
+) -> ModelFindings:
+    """What can be found without attackers, in what a subscriber received from each meter."""
     slot_minutes = usual_interval_s(released[0]) // 60
     sites = []
     for number, (name, site, received) in enumerate(zip(names, true, released, strict=True)):
@@ -88,7 +88,7 @@ def demo_page(
         days, released_w = _where_received(days, fold_days(received, slot_minutes))
         site_summaries = sorted(summaries[number] if summaries else (), key=lambda each: each.start)
         sites.append(SiteFindings(name, days, site.occupied is None, released_w, site_summaries))
-    return render_page([ModelFindings(model_name, slot_minutes, sites)])
+    return ModelFindings(model_name, slot_minutes, sites)
 
 
 def _where_received(true: Days, received: Days) -> tuple[Days, charts.Floats]:

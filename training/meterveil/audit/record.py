@@ -64,12 +64,9 @@ def as_text(models: Sequence[ModelFindings]) -> str:
     lines = ["Can they still tell when nobody is in?"]
     for model in models:
         verdict = judge(model)
-        cost = (
-            f"Distortion (NE2) is {model.ne2:.2f}, and energy is off by {model.energy_error:+.1%}."
-        )
         cautions = dict.fromkeys(caution for site in model.sites for caution in site.cautions)
         lines += ["", f"{model.name}: {verdict.headline}"]
-        lines += [_point(point) for point in (*verdict.reasons, cost, *cautions)]
+        lines += [_point(point) for point in (*verdict.reasons, *cautions)]
         if len(model.sites) > 1:
             lines += ["", f"{'leak':>8}{'NE2':>7}  site"]
             for site in model.sites:

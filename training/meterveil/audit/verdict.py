@@ -11,9 +11,10 @@ Grade = Literal["leaks", "partly hides", "mostly hides", "cannot tell"]
 
 LEAKS_FROM = 0.7
 HIDES_BELOW = 0.4  # For the top of the interval.
-WIDEST_INTERVAL = 0.7
+WIDEST_INTERVAL = 0.6
 HOLIDAYS_SHOW_FROM = 0.8  # AUC.
 _HOLIDAYS_HIDDEN_BELOW = 0.65
+_USELESS_NE2, _USELESS_ENERGY_ERROR = 0.9, 0.3
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def judge(model: ModelFindings) -> Verdict:
     reasons += _coverage_reasons(model)
     if leak or model.holiday_auc is not None:
         reasons.append(_holiday_reason(model.holiday_auc))
-    return Verdict(grade, headline, reasons)
+    return Verdict(grade, headline, [*reasons, _cost_reason(model)])
 
 
 def _grade(model: ModelFindings, leak: Leak | None) -> tuple[Grade, str]:
@@ -55,8 +56,9 @@ def _grade(model: ModelFindings, leak: Leak | None) -> tuple[Grade, str]:
 
 def _leak_reasons(model: ModelFindings, leak: Leak) -> list[str]:
     skills = [exposure.best_accuracy for exposure in model.exposures]
+    left = percent(leak.value) if leak.value >= 0.005 else "nothing measurable"
     return [
-        f"The release leaves {percent(leak.value)} of what the true readings give away "
+        f"The release leaves {left} of what the true readings give away "
         f"(90% interval: {percent(leak.low)} to {percent(leak.high)}).",
         f"The best attacker tells empty from occupied {percent(fmean(s.true for s in skills))} "
         f"of the time from the true readings, {percent(fmean(s.released for s in skills))} from "
@@ -86,12 +88,22 @@ def _coverage_reasons(model: ModelFindings) -> list[str]:
 
 def _holiday_reason(auc: float | None) -> str:
     if auc is None:
-        return "Holidays were not tested: that takes days away, or seven weeks of readings."
+        return "Holidays were not tested: that takes five days away, or seven weeks of readings."
     if auc >= HOLIDAYS_SHOW_FROM:
         finding = "can still be picked out"
     else:
         finding = "were hard to pick out" if auc < _HOLIDAYS_HIDDEN_BELOW else "show faintly"
     return f"Days away {finding} (AUC {auc:.2f}, where 0.5 is a coin toss and 1 is certain)."
+
+
+def _cost_reason(model: ModelFindings) -> str:
+    error = model.energy_error
+    cost = (
+        f"Distortion (NE2) is {model.ne2:.2f}, and the released energy is "
+        f"{abs(error):.1%} too {'low' if error < 0 else 'high'}."
+    )
+    useless = model.ne2 > _USELESS_NE2 or abs(error) > _USELESS_ENERGY_ERROR
+    return cost + " That leaves the readings of little use." * useless
 
 
 def compare(first: ModelFindings, second: ModelFindings) -> str:

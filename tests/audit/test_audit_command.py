@@ -1,0 +1,148 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from meterveil.audit import assessment
+from meterveil.cli.main import main
+from meterveil.readers.plain import write_plain
+from meterveil.simulator.sites import simulate_site
+from tests.support.audited_models import BODIES, known_model
+from tests.support.browser import Browser
+
+MARKUP = "<img src=x onerror=alert(1)>&amp;\"'{{7}}" + "long" * 20 + ".csv"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as opened:
+        yield opened
+
+
+@pytest.fixture
+def audit(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in BODIES:
+        (tmp_path / name).write_bytes(known_model(name, 60).to_bytes())
+    write_plain(simulate_site(1, 56, interval_s=3600), "home.csv")
+    write_plain(replace(simulate_site(2, 3), occupied=None), "short.csv")
+
+    def run(line, *more, exit_code=0):
+        try:
+            code = main(["audit", *more, *line.split()])
+        except SystemExit as refusal:
+            code = refusal.code
+        out, err = capsys.readouterr()
+        assert code == exit_code, err
+        return json.loads(out, parse_constant=pytest.fail) if out and "--json" in line else out, err
+
+    return run
+
+
+def check_page(browser, path):
+    for width, dark in ((360, True), (1280, False)):
+        browser.open(path, width, dark)
+        browser.driver.execute_script(
+            "document.querySelectorAll('details').forEach(each => each.open = true)"
+        )
+        assert browser.errors() == []
+        assert browser.requests() == [path.as_uri()]
+        assert not browser.scrolls_sideways()
+    assert "contains the true readings" in browser.texts(".private")[0]
+    assert not browser.find("img, script")
+
+
+def test_a_full_audit_gives_json_a_page_and_a_failing_gate(audit, browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(assessment, "_SHORT_RELEASES", 1)  # The LSTM attackers are slow.
+    (tmp_path / "home.csv").rename(MARKUP)
+    found, err = audit(
+        "--model pass-through --json -o page.html --max-leak 50%", MARKUP, exit_code=1
+    )
+    assert found["leak"] == pytest.approx(1, abs=0.1) and found["ne2"] < 0.02
+    assert found["verdict"] == "leaks" and "over 0.5" in err
+    [site] = found["sites"]
+    assert {"thresholds", "trees", "lstm", "bilstm"} <= {a["attacker"] for a in site["attackers"]}
+    assert site["measures"]["r2"] > 0.99 and site["summaries"] == 8
+
+    page = tmp_path / "page.html"
+    assert page.stat().st_mode & 0o777 == 0o600
+    check_page(browser, page)
+    assert MARKUP in browser.texts(".subject")[0]
+    assert browser.texts(".verdict h2")[0].startswith("Yes.")
+    assert browser.texts(".figures dd")[0] == f"{found['leak']:.0%}"
+    for drawn in (
+        ".load .absence", ".load .line.true", ".load .line.first", ".attack .cells.first",
+        ".holidays .line.first", ".granules .blocks", "#feeder .line.first", ".scale b",
+    ):  # fmt: skip
+        assert browser.find(drawn)[0].size["width"] > 0, drawn
+    assert len(browser.find(".measures tr:has(td)")) == 26
+    assert "Gaussian noise" in browser.texts(".alternatives")[0]
+
+
+def test_two_models_are_compared_on_several_files(audit, browser, tmp_path):
+    (tmp_path / "short.csv").rename(MARKUP)
+    line = "home.csv --model pure-noise --model rescaled --quick --json -o two.html --max-leak 0.4"
+    found, _ = audit(line, MARKUP)
+    assert found["leak"] < 0.4 and found["compared_with"]["leak"] > 0.7
+    assert found["sites"][0]["leak"] is None and found["labels_inferred"]
+    check_page(browser, tmp_path / "two.html")
+    assert browser.texts(".comparison")[0].startswith("pure-noise hides more than rescaled")
+    assert browser.texts(".site > summary") == ["home.csv", MARKUP]
+    assert f"{MARKUP} was not scored" in browser.texts(".verdict")[0]
+
+
+def test_too_little_data_fails_a_gate_but_is_no_error(audit, tmp_path):
+    out, _ = audit("short.csv --model pure-noise")
+    assert "Cannot tell" in out and "fewer than 14 days" in out
+    found, err = audit("short.csv --model pure-noise --json --max-leak 1", exit_code=1)
+    assert found["leak"] is None and found["ne2"] > 0 and "cannot tell" in err
+    (tmp_path / "tiny.csv").write_text(
+        "timestamp,power_w\n2025-01-01T00:00Z,0\n2025-01-01T00:15Z,0"
+    )
+    assert "too few readings" in audit("tiny.csv --model pass-through -o -")[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("home.csv --max-leak 40", "such as 0.4 or 40%"),
+        ("home.csv --max-leak nan", "such as 0.4 or 40%"),
+        ("home.csv -o home.csv", "this is an input"),
+        ("home.csv -o missing/page.html", "cannot write"),
+        ("home.csv -o - --json", "both want standard output"),
+        ("home.csv --model home.csv", "not a model bundle"),
+        ("home.csv --model a --model b --model c", "twice to compare"),
+        ("home.csv --model rescaled --slot-minutes 15", "60-minute slots"),
+        ("short.csv --model presence-digit", "`occupied` column"),
+        ("absent.csv", "absent.csv"),
+    ],
+)
+def test_mistakes_are_named_before_the_work_begins(audit, line, message):
+    assert message in audit(line, exit_code=2)[1]
+
+
+DEMO = """
+import sys
+for module in ("torch", "lightgbm", "sklearn", "matplotlib", "onnx"):
+    sys.modules[module] = None
+from dataclasses import replace
+from meterveil.audit.page import demo_findings, render_page
+from meterveil.simulator.sites import simulate_site
+
+true = [simulate_site(1, 8, interval_s=300), replace(simulate_site(2, 8), occupied=None)]
+received = [simulate_site(1, 8), simulate_site(2, 5)]
+findings = demo_findings(["a", "<b>"], true, received, model_name="toy")
+sys.stdout.buffer.write(render_page([findings]).encode())
+"""
+
+
+def test_the_demo_page_needs_no_attackers_and_claims_no_verdict(browser, tmp_path):
+    page = tmp_path / "demo.html"
+    page.write_bytes(subprocess.check_output([sys.executable, "-c", DEMO]))
+    check_page(browser, page)
+    assert browser.texts(".grade span") == ["not attacked"]
+    assert browser.texts(".site > summary") == ["a", "<b>"]
+    assert browser.texts(".sites td")[:2] == ["8", "0.00"]
+    assert "Probably empty" in browser.texts("#site-1 .keys")[0]

@@ -99,6 +99,8 @@ def methods(windows, random_bytes):
         "es-ing": lambda: published(*given, framework="es-ing", range_w=HOME_RANGE_W),
         "es-ing-deconvolved": lambda: of_tables(*given, "es-ing-deconvolved"),
         "is-ing-ii-literal": lambda: of_tables(*given, "is-ing-ii-literal"),
+        "default, ε = 2": lambda: published(*given, epsilon=2),
+        "default, ε = 4": lambda: published(*given, epsilon=4),
         "default, hour": lambda: published(*given, protects="hour"),
         "default, day": lambda: published(*given, protects="day"),
     }

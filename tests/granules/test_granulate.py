@@ -1,10 +1,18 @@
+import csv
 import json
+import re
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from benchmarks.granules_paper import Experiment, rerun
 from meterveil.cli.main import main
+from meterveil.granules.bounds import Bounds
+from meterveil.granules.summary import SummarySettings
 from tests.support.commands import meterveil
+from tests.support.gateway import write_history
 
 
 @pytest.fixture
@@ -84,3 +92,26 @@ def test_each_framework_runs_under_the_papers_name(granulate, framework):
 )
 def test_mistakes_exit_with_their_cause(granulate, options, cause):
     assert cause in granulate(*options.split(), exit_code=2)
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/granules.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
+    SummarySettings(**tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.S)[1])["summary"])
+    monkeypatch.chdir(tmp_path)
+    write_history(tmp_path / "history.csv", range(100, 800))
+    commands = re.findall(r"^meterveil (granulate .*?) *#", page, re.M)
+    assert [main(command.split()) for command in commands] == [0, 0]
+
+
+def test_the_papers_experiments_run_and_draw(tmp_path):
+    rng = np.random.default_rng(0)
+    values, bounds = rng.uniform(0, 10, (100, 3)), Bounds.of(*[(0, 10)] * 3)
+    rerun(
+        Experiment("toy", ("a", "b", "c"), values, bounds, 1, (0, 2), 1), 0.1, rng.bytes, tmp_path
+    )
+    assert len(list(tmp_path.glob("toy-*.png"))) == 3
+    with (tmp_path / "toy.csv").open() as file:
+        q = {(row["framework"], row["c"], row["beta"]): row["Q"] for row in csv.DictReader(file)}
+    assert len(q) == 4 * 12
+    assert float(q["no noise", "4", "1"]) > float(q["es-ing", "4", "1"])

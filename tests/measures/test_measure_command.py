@@ -82,3 +82,14 @@ def test_a_wrong_time_zone_does_not_pass_as_privacy(measure):
 def test_series_that_cannot_be_compared_are_refused(measure, released, message):
     _, err = measure(released, exit_code=2)
     assert message in err and "released.csv" in err
+
+
+def test_file_options_describe_the_true_file_only(tmp_path, capsys):
+    stamps = HOME.end_s.astype("datetime64[s]")
+    rows = (f"{at}Z,{kw:.4f}" for at, kw in zip(stamps, HOME.power_w / 1000, strict=True))
+    (tmp_path / "true.csv").write_text("\n".join(["time,load", *rows]))
+    write_plain(HOME, tmp_path / "released.csv")
+    files = [str(tmp_path / name) for name in ("true.csv", "released.csv")]
+    assert main(["measure", *files, "--unit", "kW", "--stamps", "end", "--all", "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["rp2"] == pytest.approx(1) and "describe TRUE" in err

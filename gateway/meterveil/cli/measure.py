@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from meterveil.cli.file_options import add_file_options, read_file
+from meterveil.cli.file_options import add_file_options, read_file, read_options
 from meterveil.core.errors import InputError
 from meterveil.core.series import LoadSeries
 from meterveil.measures.alignment import align
@@ -42,11 +42,15 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _read_released(arguments: argparse.Namespace) -> LoadSeries:
-    """A release is mostly in the plain format, which --column and the like do not describe."""
-    try:
-        return read_history(arguments.released, ReadOptions(timezone=arguments.timezone))
-    except InputError:
-        return read_file(arguments.released, arguments)
+    """A release is plain CSV, which --unit and the like would misread."""
+    options = ReadOptions(timezone=arguments.timezone)
+    if options != read_options(arguments):
+        print(
+            "meterveil: the file options describe TRUE; RELEASED takes only --timezone "
+            "(`meterveil convert` it first if it needs more)",
+            file=sys.stderr,
+        )
+    return read_history(arguments.released, options)
 
 
 def _table(scores: Sequence[Score]) -> str:

@@ -17,7 +17,7 @@ def entropy(symbols: Integers) -> float:
 
 
 def _joint(first: Integers, second: Integers) -> Integers:
-    return first * (second.max(initial=0) + 1) + second
+    return first * (int(second.max(initial=0)) + 1) + second
 
 
 def _bits(first: Integers, second: Integers) -> float:
@@ -36,7 +36,8 @@ def binary_mutual_information(x: Profile, y: Profile) -> float:
 def markov_mutual_information(x: Profile, y: Profile) -> float:
     def pairs(profile: Profile) -> Integers:
         symbols = _joint(profile.bins[profile.follows], profile.bins[profile.follows - 1])
-        return np.cumsum(np.bincount(symbols) > 0)[symbols]  # Renumbered to keep tables small.
+        # Renumbered, to keep the joint table small.
+        return np.cumsum(np.bincount(symbols) > 0, dtype=np.int64)[symbols]
 
     count = len(x)
     return ((count - 1) * _bits(pairs(x), pairs(y)) - (count - 2) * _bits(x.bins, y.bins)) / count

@@ -48,7 +48,7 @@ class Medoids:
         start, end = self._cut[first_cut], self._cut[last_cut]
         half = (end - start) >> 1
         sums = self._sums
-        return sums[end] - sums[end - half] - sums[start + half] + sums[start]
+        return np.asarray(sums[end] - sums[end - half] - sums[start + half] + sums[start])
 
     def _cuts(self, clusters: int) -> Integers:
         while len(self._least) < clusters - 1:

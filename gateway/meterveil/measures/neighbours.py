@@ -26,7 +26,7 @@ def neighbour_mutual_information(
     points += np.random.default_rng(seed).uniform(-jitter, jitter, points.shape)
     tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
     points = points[tree.indices]  # Neighbours in space are then neighbours in memory.
-    radius = tree.query(points, [neighbours + 1], p=math.inf)[0][:, 0]
+    radius = np.ravel(tree.query(points, [neighbours + 1], p=math.inf)[0])
 
     digammas = digamma(np.arange(1, count + 1))
     marginals = sum(digammas[_others_within(axis, radius)].mean() for axis in points.T)
@@ -52,4 +52,4 @@ def _count_ahead(values: Floats, radius: Floats) -> NDArray[np.intp]:
         last[pending] = np.searchsorted(values, values[last[pending]], "left") - 1
         pending = pending[last[pending] > pending]
         pending = pending[values[last[pending]] - values[pending] >= radius[pending]]
-    return np.maximum(last - np.arange(len(values)), 0)
+    return np.asarray(np.maximum(last - np.arange(len(values)), 0))

@@ -94,7 +94,7 @@ def _add_activity(
             if appliance.then_w:
                 load.add_pulses(start_h + length_h, appliance.then_minutes / 60, appliance.then_w)
 
-    restless = household.occupied * (household.awake == 0) * 1.0
+    restless = np.where(household.awake == 0, household.occupied, 0.0)
     start_h = _uses(timeline, restless, timeline.size(0.1, 1.5), np.array([2.5]), 2)
     load.add_pulses(start_h, timeline.vary(0.2, 0.8, len(start_h)), lights_w)
 
@@ -127,7 +127,7 @@ def _add_hot_water(load: Load, timeline: Timeline, household: Household, plenty:
         return
     load.add_cycles(timeline.size(3, 10), left_on * losses_w / element_w, element_w)
     usual_hours = np.array([household.wake_hour + 0.7, 13, 19, household.bed_hour - 1.5])
-    start_h = _uses(timeline, 1.0 * (household.awake > 0), 4, usual_hours, 1.3)
+    start_h = _uses(timeline, np.sign(household.awake), 4, usual_hours, 1.3)
     load.add_pulses(start_h, timeline.vary(drawn_wh / 4 / element_w, 0.6, len(start_h)), element_w)
 
 

@@ -43,14 +43,14 @@ class Timeline:
     def some_days(self, probability: ArrayLike) -> Flags:
         return self.chance.random(self.days) < np.asarray(probability)
 
-    def daily_at(self, hour: ArrayLike, spread_h: float) -> Floats:
-        return self.midnight_h + np.asarray(hour) + self.chance.normal(0, spread_h, self.days)
+    def daily_at(self, hour: Floats | float, spread_h: float) -> Floats:
+        return np.asarray(self.midnight_h + hour + self.chance.normal(0, spread_h, self.days))
 
-    def vary(self, typical: ArrayLike, spread: float, count: int) -> Floats:
-        return np.asarray(typical) * self.chance.lognormal(0, spread, count)
+    def vary(self, typical: Floats | float, spread: float, count: int) -> Floats:
+        return typical * self.chance.lognormal(0, spread, count)
 
-    def each_step(self, daily: Floats | Flags) -> Floats:
-        return np.repeat(daily.astype(np.float64), 24 * STEPS_PER_HOUR)
+    def each_step(self, daily: Flags) -> Flags:
+        return np.repeat(daily, 24 * STEPS_PER_HOUR)
 
     def step_of(self, time_h: Floats) -> NDArray[np.int64]:
         return np.clip((time_h * STEPS_PER_HOUR).astype(np.int64), 0, self.steps - 1)
@@ -83,7 +83,7 @@ class Timeline:
         changes = np.zeros(self.steps, np.int64)
         changes[self.chance.integers(0, self.steps, int(self.hours / hold_h) + 1)] = 1
         stretch = np.cumsum(changes)
-        return self.chance.random(stretch[-1] + 1)[stretch]
+        return self.chance.random(int(stretch[-1]) + 1)[stretch]
 
     def mean_over(self, steps: Floats | Flags, start_h: Floats, length_h: float) -> Floats:
         totals = np.concatenate([[0], np.cumsum(steps, dtype=np.float64)]) / STEPS_PER_HOUR
@@ -100,8 +100,8 @@ class Load:
         self._switch_h = [np.zeros(1)]
         self._change_w = [np.zeros(1)]
 
-    def add(self, power_w: Floats | float) -> None:
-        self._steady_w += power_w
+    def add(self, power_w: ArrayLike) -> None:
+        self._steady_w += np.asarray(power_w)
 
     def add_pulses(self, start_h: Floats, length_h: ArrayLike, power_w: ArrayLike) -> None:
         change_w = np.broadcast_to(np.asarray(power_w, np.float64), start_h.shape)

@@ -79,7 +79,7 @@ def _building(
 
     # Ventilation follows its programme, whether or not anyone came.
     programmed = np.abs(timeline.hour - opens_hour - day_h / 2) < day_h / 2 + timeline.between(0, 2)
-    programmed = programmed * timeline.each_step(~timeline.weekend | timeline.has(0.3))
+    programmed &= timeline.each_step(~timeline.weekend | timeline.has(0.3))
     discomfort_k = np.maximum(weather.outdoor_c - 17, 0)
     discomfort_k += timeline.has(0.4) * np.maximum(13 - weather.outdoor_c, 0)
     plant = (0.3 + discomfort_k / 8) * (0.6 + 0.8 * timeline.levels(0.7))

@@ -1,4 +1,4 @@
-"""A model bundle: one zip file with an ONNX graph and its manifest."""
+"""A model bundle: one zip file with an ONNX graph, its manifest and perhaps a signature."""
 
 import hashlib
 import io
@@ -15,7 +15,8 @@ from meterveil.core.errors import InputError
 
 FORMAT_VERSION = 1
 MAX_BUNDLE_BYTES = 16 * 2**20
-_MANIFEST, _GRAPH = "manifest.json", "releaser.onnx"
+_MANIFEST, _GRAPH, _SIGNATURE = "manifest.json", "releaser.onnx", "signature.json"
+_MAX_JSON_BYTES = 2**20
 
 
 class Manifest(BaseModel):
@@ -34,15 +35,33 @@ class Manifest(BaseModel):
 
 
 @dataclass(frozen=True)
+class Signature:
+    """Ed25519, over the manifest's very bytes. The manifest holds the graph's digest."""
+
+    manifest_json: bytes
+    public_key: bytes
+    value: bytes
+
+
+@dataclass(frozen=True)
 class Bundle:
     manifest: Manifest
     graph: bytes
+    signature: Signature | None = None  # Checked by `model install`, not on reading.
+
+    def manifest_json(self) -> bytes:
+        if self.signature:
+            return self.signature.manifest_json
+        return self.manifest.model_dump_json(indent=2).encode()
 
     def to_bytes(self) -> bytes:
+        members = {_MANIFEST: self.manifest_json(), _GRAPH: self.graph}
+        if signed := self.signature:
+            fields = {"public_key": signed.public_key.hex(), "signature": signed.value.hex()}
+            members[_SIGNATURE] = json.dumps(fields).encode()
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
-            manifest = self.manifest.model_dump_json(indent=2).encode()
-            for name, content in ((_MANIFEST, manifest), (_GRAPH, self.graph)):
+            for name, content in members.items():
                 # A bare ZipInfo has a fixed date, so equal models give equal files.
                 archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
         return buffer.getvalue()
@@ -61,15 +80,24 @@ def read_bundle(path: Path) -> Bundle:
         return InputError(f"{path}: {cause}; copy the model again, or run `meterveil export`")
 
     def member(archive: zipfile.ZipFile, name: str) -> bytes:
-        if archive.getinfo(name).file_size > MAX_BUNDLE_BYTES:
-            raise refusal(f"{name} unpacks to over {MAX_BUNDLE_BYTES // 2**20} MiB")
-        return archive.read(name)
+        limit = MAX_BUNDLE_BYTES if name == _GRAPH else _MAX_JSON_BYTES
+        with archive.open(name) as file:
+            content = file.read(limit + 1)  # The size that the archive states may be a lie.
+        if len(content) > limit:
+            raise refusal(f"{name} unpacks to over {limit // 2**20} MiB")
+        return content
 
     try:
         if path.stat().st_size > MAX_BUNDLE_BYTES:
             raise refusal(f"a model bundle is at most {MAX_BUNDLE_BYTES // 2**20} MiB")
         with zipfile.ZipFile(path) as archive:
-            fields, graph = json.loads(member(archive, _MANIFEST)), member(archive, _GRAPH)
+            manifest_json, graph = member(archive, _MANIFEST), member(archive, _GRAPH)
+            signature = None
+            if _SIGNATURE in archive.namelist():
+                signed = json.loads(member(archive, _SIGNATURE))
+                key, value = map(bytes.fromhex, (signed["public_key"], signed["signature"]))
+                signature = Signature(manifest_json, key, value)
+        fields = json.loads(manifest_json)
         if fields["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path}: a newer meterveil made this model; upgrade meterveil")
         manifest = Manifest.model_validate(fields)
@@ -90,4 +118,4 @@ def read_bundle(path: Path) -> Bundle:
         raise refusal("this is not a model bundle, or it is damaged") from None
     if graph_digest(graph) != manifest.graph_sha256:
         raise refusal("the model's graph does not match its manifest")
-    return Bundle(manifest, graph)
+    return Bundle(manifest, graph, signature)

@@ -54,10 +54,14 @@ class ModelStore:
         except OSError as error:
             raise InputError(f"{self._index_path}: {error.strerror}") from None
 
-    def active_path(self, source: str | None = None) -> Path | None:
-        """That source's own model, else the one for all sources. None means the shipped one."""
+    def history(self, source: str | None = None) -> list[InstalledModel]:
+        """That source's own models, else those for all sources. The last is in use."""
         models = self.installed()
-        history = models.get(source or ALL_SOURCES) or models.get(ALL_SOURCES)
+        return models.get(source or ALL_SOURCES) or models.get(ALL_SOURCES, [])
+
+    def active_path(self, source: str | None = None) -> Path | None:
+        """None means the shipped model."""
+        history = self.history(source)
         return self.path_of(history[-1]) if history else None
 
     def path_of(self, model: InstalledModel) -> Path:

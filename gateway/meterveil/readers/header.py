@@ -106,9 +106,13 @@ def _header(rows: list[Row], separator: str) -> tuple[tuple[bool, int], Header] 
         above -= 1
     if above >= 0 and names_the_values(rows[above][1]):
         cells = rows[above][1]
-    elif first + 1 < len(rows) and any(
-        cell.strip() and place in usual - places[first] and not is_missing(cell)
-        for place, cell in enumerate(rows[first][1])
+    elif (
+        first + 1 < len(rows)
+        and "moment" not in map(stamp_kind, rows[first][1])
+        and any(
+            cell.strip() and place in usual - places[first] and not is_missing(cell)
+            for place, cell in enumerate(rows[first][1])
+        )
     ):  # A header in which some names are numbers.
         above, cells, first = first, rows[first][1], first + 1
     else:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from meterveil.core.intake import FAR_AHEAD, OUT_OF_ORDER, Intake
+from meterveil.core.intake import FAR_OFF, OUT_OF_ORDER, Intake
 from meterveil.core.reading import Reading
 from meterveil.core.series import DAY_S
 from meterveil.core.slots import Slots
@@ -63,20 +63,19 @@ def test_silence_is_filled_for_a_day_and_no_longer(field):
 
 
 @pytest.mark.parametrize("place", [0, 1, 2])
-@pytest.mark.parametrize("ahead_s", [200 * DAY_S, 9 * YEAR_S])
-def test_one_stamp_far_ahead_moves_nothing(place, ahead_s):
+@pytest.mark.parametrize("ahead_s", [200 * DAY_S, 9 * YEAR_S, -9 * YEAR_S])
+def test_one_stamp_far_off_moves_nothing(place, ahead_s):
     readings = [(0, 100), (900, 200), (1800, 300), (2700, 400)]
     readings.insert(place, (ahead_s, 999))
-    assert feed(Intake(900), readings).power_w.tolist() == [100, 200, 300]
+    slots = feed(Intake(900), readings)
+    assert slots.power_w[slots.start_s >= MONDAY_S].tolist() == [100, 200, 300]
 
 
 def test_stamps_years_past_this_machines_clock_never_confirm_each_other():
     intake = Intake(900)
     intake.add_stamped(MONDAY_S, Reading(power_w=1), MONDAY_S)
     for step in range(3):
-        assert (
-            intake.add_stamped(MONDAY_S + YEAR_S + step, Reading(power_w=1), MONDAY_S) == FAR_AHEAD
-        )
+        assert intake.add_stamped(MONDAY_S + YEAR_S + step, Reading(power_w=1), MONDAY_S) == FAR_OFF
 
 
 def test_a_real_leap_is_confirmed_by_the_next_reading_and_keeps_both():

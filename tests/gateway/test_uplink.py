@@ -40,6 +40,7 @@ class Relay:
 
     def __init__(self, broker):
         self._broker, self.from_broker = broker, True
+        self.sent = []
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
@@ -52,7 +53,7 @@ class Relay:
     async def _serve(self, near_reader, near_writer):
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._broker.port)
         await asyncio.gather(
-            self._copy(near_reader, far_writer, lambda data: True),
+            self._copy(near_reader, far_writer, lambda data: not self.sent.append(data)),
             # A CONNACK always passes, so that the gateway goes on to publish.
             self._copy(far_reader, near_writer, lambda data: self.from_broker or data[0] == 0x20),
             return_exceptions=True,
@@ -100,6 +101,8 @@ async def test_a_half_open_link_is_noticed_and_the_same_bytes_are_sent_again(mos
                 await daemon.task
         await eventually(lambda: len(peer.messages) >= 8)
     assert len(kept) == 4
+    connect_flags = relay.sent[0].partition(b"MQTT")[2][1]
+    assert not connect_flags & 0b100  # No last will tells that the gateway went away.
     assert peer.messages[:4] == peer.messages[-4:] == kept
 
 

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from tqdm import tqdm
 
 from meterveil.cli.file_options import add_file_options, read_file
-from meterveil.core.bundle import read_bundle, shipped_bundle_path
+from meterveil.cli.model_options import check_presence, choose_bundle
 from meterveil.core.errors import InputError
 from meterveil.core.series import SLOT_MINUTES
 from meterveil.gateway.offline import publish_series
@@ -27,19 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    bundle = read_bundle(arguments.model or shipped_bundle_path(arguments.slot_minutes or 15))
-    slot_minutes = bundle.manifest.slot_minutes
-    if arguments.slot_minutes not in (None, slot_minutes):
-        raise InputError(
-            f"{arguments.model}: this model is for {slot_minutes}-minute slots; "
-            "leave out --slot-minutes, or give another model"
-        )
+    bundle = choose_bundle(arguments.model, arguments.slot_minutes)
     site = read_file(arguments.file, arguments)
     if Path(arguments.output).exists() and arguments.file.samefile(arguments.output):
         raise InputError(f"{arguments.output}: this is the input file; give -o another name")
-    if bundle.manifest.uses_presence and site.occupied is None:
-        raise InputError(f"{arguments.file}: this model needs an `occupied` column for presence")
-    total = len(site.in_slots(slot_minutes))
+    check_presence(bundle, site, arguments.file)
+    total = len(site.in_slots(bundle.manifest.slot_minutes))
     with tqdm(total=total, unit="slot", delay=2, disable=None, leave=False) as bar:
         [published] = publish_series([site], bundle, progress=bar.update)
     if published.model_faults:

@@ -11,31 +11,33 @@ from meterveil.core.counter_guard import DEFAULT_LIMITS, CounterGuard, CounterLi
 from meterveil.core.reading import Reading
 from meterveil.core.series import DAY_S
 from meterveil.core.slots import SILENCE_LIMIT_S, SlotRow
+from meterveil.core.timeline import EARLIEST_S
 
-LONGEST_STEP_S = 7 * DAY_S  # A stamp further ahead than this waits for the next to confirm it.
+LONGEST_STEP_S = 7 * DAY_S  # A stamp further off than this waits for the next to confirm it.
 _LONGEST_MEASURED_SPAN_S = 3700  # Hourly counters, with jitter, still count as measurements.
 _LONGEST_DOUBT_S = 7200
 _WHOLE_KWH_WH = 1000
 
 OUT_OF_ORDER = "a reading is older than the one before it, and is left out"
-LATE = "a reading came after its slot was released"
-FAR_AHEAD = "a reading is stamped far ahead of the others, and is left out"
+LATE = "a reading came after its slot was released; if this goes on, check the meter's clock"
+FAR_OFF = "a reading is stamped far from the others, and is left out"
 
 # An open slot's sums.
 _COUNTER_WS, _COUNTER_S, _POWER_WS, _POWER_S, _MEASURED = range(5)
 _SLOT = struct.Struct("<6d")
 _STATE = struct.Struct("<I14d4?")
 _NEVER = -math.inf
+_NO_LEAP = (math.nan, math.nan, math.nan)  # Stamp, power and counter.
 
 
 class Intake:
     __slots__ = (
-        "_ahead",
         "_counter_s",
         "_fine",
         "_guard",
         "_held_w",
         "_late_ws",
+        "_leap",
         "_limits",
         "_longest_span_s",
         "_missed",
@@ -68,7 +70,7 @@ class Intake:
         self._power_w = self._held_w = math.nan
         self._late_ws = 0.0  # Counter energy that no open slot could take. Only the bill gets it.
         self._owed_ws = self._paid_w = self._still_s = 0.0
-        self._ahead = (math.nan, math.nan, math.nan)
+        self._leap = _NO_LEAP
         self._started = self._fine = self._missed = False
         self._guard: CounterGuard | None = None
         self._open: dict[float, list[float]] = {}
@@ -77,7 +79,7 @@ class Intake:
         state = _STATE.pack(
             self._slot_s, self.next_s, self.heard_s, self.settled_s, self._power_s, self._counter_s,
             self._power_w, self._held_w, self._late_ws, self._owed_ws, self._paid_w, self._still_s,
-            *self._ahead, self._started, self._fine, self._missed, self._guard is not None,
+            *self._leap, self._started, self._fine, self._missed, self._guard is not None,
         )  # fmt: skip
         if self._guard:
             state += self._guard.state()
@@ -89,9 +91,9 @@ class Intake:
         (
             slot_s, next_s, self.heard_s, self.settled_s, self._power_s, self._counter_s,
             self._power_w, self._held_w, self._late_ws, self._owed_ws, self._paid_w, self._still_s,
-            *ahead, self._started, self._fine, self._missed, guarded,
+            *leap, self._started, self._fine, self._missed, guarded,
         ) = _STATE.unpack_from(state)  # fmt: skip
-        self._ahead = (ahead[0], ahead[1], ahead[2])
+        self._leap = (leap[0], leap[1], leap[2])
         slots_at = _STATE.size + guarded * CounterGuard.STATE_BYTES
         if guarded:
             self._guard = CounterGuard(self._limits, state[_STATE.size : slots_at])
@@ -117,23 +119,30 @@ class Intake:
     def add_stamped(self, time_s: float, reading: Reading, now_s: float) -> str | None:
         """As `add`, where stamps are the only clock, so that one wrong stamp must not move it."""
         step_s = time_s - self.heard_s
-        if step_s > LONGEST_STEP_S and self.heard_s != _NEVER:
-            if time_s > now_s + DAY_S > self.heard_s or step_s > time_s - now_s > 365 * DAY_S:
-                return FAR_AHEAD
-            ahead_s, power_w, import_wh = self._ahead
-            if not time_s > ahead_s:
-                self._ahead = (time_s, _or_nan(reading.power_w), _or_nan(reading.import_wh))
-                return None
-            self._ahead = (math.nan, math.nan, math.nan)
-            self.add(ahead_s, Reading(None, _or_none(power_w), _or_none(import_wh)))
-            return self.add_stamped(time_s, reading, now_s)
-        if step_s < -LONGEST_STEP_S and not self._started:  # It was the first that was wrong.
-            self._reset()
-        elif step_s <= 0 or math.isnan(self._ahead[0]):
+        # A leap back is believed only of a meter with no slot yet, whose first stamp may be wrong.
+        if (step_s > LONGEST_STEP_S and self.heard_s != _NEVER) or (
+            step_s < -LONGEST_STEP_S and not self._started
+        ):
+            return self._add_leap(time_s, reading, now_s)
+        if step_s <= 0 or math.isnan(self._leap[0]):
             return self.add(time_s, reading)
-        self._ahead = (math.nan, math.nan, math.nan)
+        self._leap = _NO_LEAP
         self.add(time_s, reading)
-        return FAR_AHEAD
+        return FAR_OFF
+
+    def _add_leap(self, time_s: float, reading: Reading, now_s: float) -> str | None:
+        """Holds the reading back until the next one leaps too."""
+        if time_s > now_s + DAY_S > self.heard_s and now_s >= EARLIEST_S:
+            return FAR_OFF
+        leap_s, power_w, import_wh = self._leap
+        if not time_s > leap_s or (time_s > self.heard_s) != (leap_s > self.heard_s):
+            self._leap = (time_s, _or_nan(reading.power_w), _or_nan(reading.import_wh))
+            return None
+        self._leap = _NO_LEAP
+        if leap_s < self.heard_s:
+            self._reset()
+        self.add(leap_s, Reading(None, _or_none(power_w), _or_none(import_wh)))
+        return self.add_stamped(time_s, reading, now_s)
 
     def add(self, time_s: float, reading: Reading) -> str | None:
         """Says what was wrong with the reading, if anything. Adding one again changes nothing."""
@@ -161,7 +170,7 @@ class Intake:
             self._power_s, self._power_w = time_s, power_w if power_w > 0.0 else 0.0
         if has_counter and import_wh is not None:
             self._add_counter(time_s, import_wh, reading.serial)
-        return LATE if late and self._started else None
+        return LATE if late and (self._started or start_s < self.next_s - slot_s) else None
 
     def _add_counter(self, time_s: float, import_wh: float, serial: str | None) -> None:
         guard = self._guard = self._guard or CounterGuard(self._limits)

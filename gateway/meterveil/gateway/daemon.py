@@ -24,6 +24,7 @@ _LONGEST_SLEEP_S = 5.0
 _GRACE_S, _GRACE_AFTER_MISSED_SLOTS_S = 15.0, 330.0
 _SOURCE_RESTART_S = 5.0
 _DRAIN_S = 2.0
+_LONGEST_START_S = 1800  # Checking a database with a full outbox takes long on a card.
 
 
 def read_secrets(settings: Settings) -> None:
@@ -56,6 +57,7 @@ class Daemon:
     async def run(self) -> None:
         """Returns once every source has ended and the outbox is empty, or after `stop`."""
         read_secrets(self.settings)
+        notify(f"EXTEND_TIMEOUT_USEC={_LONGEST_START_S * 10**6}")
         with closing(Store(self.settings.state_dir)) as store:
             engine = self.engine = Engine(self.settings, store, self._clock)
             groups = enumerate(engine.fleet.groups, 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from meterveil.core.errors import InputError
 from meterveil.core.history import history_pieces
-from meterveil.core.intake import FAR_AHEAD, LONGEST_STEP_S
+from meterveil.core.intake import FAR_OFF, LONGEST_STEP_S
 from meterveil.core.reading import Reading
 from meterveil.core.series import DAY_S, LoadSeries
 from meterveil.core.timeline import EARLIEST_S
@@ -22,7 +22,7 @@ _SLOTS_PER_REPLAY_COMMIT = 4096
 _LARGEST_SKEW_S = 300
 _LATEST_S = 7_258_118_400  # The year 2200.
 _RELEASE_QUIET_S = 0.1
-_FAR_OFF = 'a stamp is far off, so the reading counts as new; to replay, set clock = "readings"'
+_NOT_NOW = 'a stamp is far off, so the reading counts as new; to replay, set clock = "readings"'
 
 
 class Feed:
@@ -63,7 +63,8 @@ class Feed:
         self.complaints.add(cause, **{"meter": known.published_id} if known else {})
 
     def after_commit(self, acknowledge: Callable[[], None], count: int, quiet_s: float) -> None:
-        self._engine.after_commit(acknowledge, count, quiet_s)
+        if count or self.group.due:
+            self._engine.after_commit(acknowledge, count, quiet_s)
 
     def admit(self, name: str) -> Meter | None:
         try:
@@ -83,7 +84,7 @@ class Feed:
                 time_s = now_s
             elif not now_s - LONGEST_DOWNTIME_S < time_s <= now_s:
                 if not 0 < time_s - now_s < _LARGEST_SKEW_S:
-                    self.problem(_FAR_OFF, meter)
+                    self.problem(_NOT_NOW, meter)
                 time_s = now_s
         elif time_s is None and not self._queued:
             time_s = now_s
@@ -153,7 +154,7 @@ class Feed:
         leaps = (np.diff(site.start_s) > LONGEST_STEP_S) & (site.start_s[1:] > now_s + DAY_S)
         if leaps.any() and now_s >= EARLIEST_S:
             count = int(leaps.argmax()) + 1
-            self.problem(FAR_AHEAD)
+            self.problem(FAR_OFF)
         if self._engine.settings.clock == "system":
             count = min(count, int((site.end_s <= now_s - now_s % self._slot_s).sum()))
         return replace(

@@ -49,6 +49,7 @@ def publish_series(
     random_bytes: RandomBytes = os.urandom,
     *,
     summary: "SummarySettings | None" = None,
+    stream: StreamSettings | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> list[Published]:
     """With `summary`, also the summaries of windows that end within a site's history.
@@ -62,10 +63,11 @@ def publish_series(
 
         summariser = Summariser(summary, slot_minutes)
     raw = summary is not None and summary.of == "raw"
+    stream = (stream or StreamSettings()).model_copy(update={"enabled": True})
     published: dict[int, Published] = {}
     for timezone in dict.fromkeys(site.timezone for site in sites):
         pipeline = Pipeline(
-            slot_minutes, timezone, StreamSettings(), summariser, raw, random_bytes=random_bytes
+            slot_minutes, timezone, stream, summariser, raw, random_bytes=random_bytes
         )
         places = [place for place, site in enumerate(sites) if site.timezone == timezone]
         for first in range(0, len(places), _SITES_PER_BATCH):

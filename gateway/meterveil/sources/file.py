@@ -15,6 +15,13 @@ from meterveil.sources.source import Host, SourceSettings, one_or_more
 _Names = Annotated[tuple[str, ...], BeforeValidator(one_or_more)]
 
 
+def _as_keys(advice: str) -> str:
+    """The reader's advice names command-line options, which here are keys of the source."""
+    for field in dataclasses.fields(ReadOptions):
+        advice = advice.replace(f" --{field.name.replace('_', '-')}", f" `{field.name}`")
+    return advice
+
+
 class FileSource(SourceSettings):
     historic: ClassVar[bool] = True
     labelled: ClassVar[bool] = True
@@ -47,7 +54,10 @@ class FileSource(SourceSettings):
         self.check()
         given = {field.name: getattr(self, field.name) for field in dataclasses.fields(ReadOptions)}
         given["timezone"] = self.timezone or sink.stated_timezone
-        return read_history(self.path, ReadOptions(**given), sink.note)
+        try:
+            return read_history(self.path, ReadOptions(**given), lambda t: sink.note(_as_keys(t)))
+        except InputError as error:
+            raise InputError(_as_keys(str(error))) from None
 
     async def run(self, sink: Host) -> None:
         await sink.replay({"": await asyncio.to_thread(self._read, sink)})

@@ -40,6 +40,8 @@ class _Subscriber:
         self._decode = json_decoder(settings, sink.timezone)
         self._patterns = [topic_pattern(topic) for topic in settings.topic]
         self._meter_by_topic: dict[str, str] = {}
+        # Devices send other news on the same topic, which is no fault once readings have come.
+        self._plain, self._expects_reading = settings.preset == "plain", True
         self._quiet_s = _QUIET_S_BY_PROTOCOL[settings.protocol]
         self.connection = Connection(
             settings,
@@ -78,7 +80,10 @@ class _Subscriber:
                 sink.problem(f"a payload cannot be read ({type(error).__name__})", meter)
             else:
                 if reading is None:
-                    sink.problem("a message holds no reading; check `preset` or `fields`", meter)
+                    if self._expects_reading:
+                        sink.problem("a message has no reading; check `preset` or `fields`", meter)
                 elif reading.time_s is not None or not retained:  # Else it is of unknown age.
+                    self._expects_reading = self._plain
                     sink.reading(reading, meter)
-        sink.after_commit(self.connection.receipt(), len(messages), self._quiet_s)
+        count = self.connection.unacknowledged
+        sink.after_commit(self.connection.receipt(), count, self._quiet_s)

@@ -95,6 +95,11 @@ class Connection:
         self._link.flush_soon()
         return self._link.session.publish(topic, payload, qos=1).mid
 
+    @property
+    def unacknowledged(self) -> int:
+        """How many messages the next receipt covers. Those sent at QoS 0 need none."""
+        return len(self._link.session.acknowledgements) // 4 if self._link else 0
+
     def receipt(self) -> Callable[[], None]:
         """Gives a call that acknowledges the messages delivered since the last receipt.
 

@@ -1,0 +1,58 @@
+"""What the gateway's benchmarks share: a fast publisher, and a process's own accounts."""
+
+import os
+import socket
+import threading
+from pathlib import Path
+
+from tests.support.gateway import MONDAY_S, stamped
+
+
+def _packet(header, body):
+    assert len(body) < 128
+    return bytes([header, len(body)]) + body
+
+
+def fleet_packets(meters, rounds, step_s=90, first_round=0):
+    """Each round has one reading from every meter, as MQTT 3.1.1 packets at QoS 1."""
+    for turn in range(first_round, first_round + rounds):
+        template = stamped(MONDAY_S + step_s * turn, power_w=0).encode().replace(b"0}", b"%d}")
+        packets = []
+        for meter in range(meters):
+            topic = b"meters/%d" % meter
+            header = len(topic).to_bytes(2) + topic + (meter % 65_535 + 1).to_bytes(2)
+            packets.append(_packet(0x32, header + template % true_power_w(meter, turn)))
+        yield packets
+
+
+def true_power_w(meter, turn):
+    return 100 + (meter * 7 + turn * 13) % 89 * 10
+
+
+def publish_packets(broker, packets):
+    """Returns when the broker has acknowledged them all. paho would be the bottleneck."""
+    with socket.create_connection(("127.0.0.1", broker.port)) as link, link.makefile("rb") as back:
+        link.sendall(_packet(0x10, b"\0\4MQTT\4\2\0\0\0\0"))
+        assert back.read(4) == b"\x20\2\0\0"
+        sender = threading.Thread(target=link.sendall, args=[b"".join(packets)])
+        sender.start()
+        assert len(back.read(4 * len(packets))) == 4 * len(packets)
+        sender.join()
+
+
+def cpu_s(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def _number(path, key):
+    return int(Path(path).read_text().partition(f"\n{key}:")[2].split()[0])
+
+
+def peak_mib(pid):
+    return _number(f"/proc/{pid}/status", "VmHWM") / 1024
+
+
+def written_bytes(pid):
+    """What the process has sent to the block layer, in whole pages."""
+    return _number(f"/proc/{pid}/io", "write_bytes")

@@ -1,6 +1,6 @@
 """What one serial meter makes the gateway write to its card in a day.
 
-The real daemon runs against Mosquitto, with a reading every second on a clock that is moved by hand.
+The real daemon runs against Mosquitto, with a reading every second on a clock moved by hand.
 """
 
 import asyncio

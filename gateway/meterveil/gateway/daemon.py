@@ -9,11 +9,12 @@ from dataclasses import asdict
 from typing import Any
 
 from meterveil.core.errors import InputError
+from meterveil.core.task_errors import first_error
 from meterveil.core.timeline import EARLIEST_S, SteadyClock
 from meterveil.gateway.engine import Engine
 from meterveil.gateway.feed import Feed
 from meterveil.gateway.health import serving_health
-from meterveil.gateway.logs import Complaints, first_error, log, where
+from meterveil.gateway.logs import Complaints, log, where
 from meterveil.gateway.notify import notify, watchdog_interval_s
 from meterveil.gateway.settings import Settings
 from meterveil.gateway.state import DiskError, Store

@@ -10,6 +10,8 @@ from typing import Any
 
 import structlog
 
+from meterveil.core.task_errors import first_error
+
 _REPEAT_S = 3600
 _MOST_CAUSES = 64
 
@@ -43,10 +45,6 @@ class _Stderr:
             return
 
     debug = info = warning = error = critical = _write
-
-
-def first_error(error: BaseException) -> BaseException:
-    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def where(error: BaseException) -> str:

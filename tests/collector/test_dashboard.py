@@ -72,7 +72,10 @@ def test_periods(url):
         return [row["start"] for row in fetch(f"{url}api/v1/load?minutes=60&{query}")]
 
     assert starts("from=2025-01-07T01:00+01:00&to=2025-01-07T01:00Z") == ["2025-01-07T00:00:00Z"]
-    assert starts("from=2025-01-07&days=2")[::47] == ["2025-01-07T00:00:00Z", "2025-01-08T23:00:00Z"]
+    assert starts("from=2025-01-07&days=2")[::47] == [
+        "2025-01-07T00:00:00Z",
+        "2025-01-08T23:00:00Z",
+    ]
     assert starts("days=1")[0] == "2025-01-12T00:00:00Z"
     assert starts("from=2030-01-01") == []
 

@@ -9,9 +9,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import structlog
-from pydantic import ValidationError
 from tzlocal import get_localzone
 
+from meterveil.cli.collect_broker import add_broker_options, broker_settings
 from meterveil.cli.file_options import timezone_argument
 from meterveil.cli.number_options import whole_number
 from meterveil.collector.database import DatabaseError
@@ -21,35 +21,21 @@ from meterveil.collector.schema import open_database
 from meterveil.collector.subscriber import Collector, CollectorSettings
 from meterveil.collector.web import DEFAULT_PORT, WebSettings, serve
 from meterveil.core.errors import InputError
-from meterveil.core.settings_table import explain, read_secret
+from meterveil.core.settings_table import read_secret
 from meterveil.gateway.logs import configure_logging
-from meterveil.sources.mqtt_settings import BrokerSettings
 
 log = structlog.get_logger()
 
 _SHORTEST_TOKEN = 16
-_BROKER_FILES = {
-    "password_file": "file with the broker's password",
-    "ca_file": "authority of the broker's certificate (default: the system's)",
-    "cert_file": "client certificate",
-    "key_file": "its key",
-}
-_BROKER_KEYS = ("protocol", "username", "client_id", "allow_plaintext", *_BROKER_FILES)
 
 
-def http_address(text: str) -> tuple[str, int] | str:
+def _http_address(text: str) -> tuple[str, int] | str:
     match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):([0-9]{1,5})", text, re.ASCII)
     if match and int(match[3]) < 2**16:
         return match[1] or match[2] or "127.0.0.1", int(match[3])
     if text == "off":
         return text
     raise argparse.ArgumentTypeError("write it as HOST:PORT, such as 127.0.0.1:8471, or as off")
-
-
-def _prefix(text: str) -> str:
-    if not text.isprintable() or not re.fullmatch(r"[^$+#/][^+#]*", text):
-        raise argparse.ArgumentTypeError("give the gateways' prefix, without + # or a leading $")
-    return text.rstrip("/")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,19 +61,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="delete older data (default: keep everything)",
     )
 
-    add = parser.add_argument_group("broker").add_argument
-    add("--prefix", type=_prefix, default="meterveil", help="of the topics (default: %(default)s)")
-    add("--protocol", choices=("5", "3.1.1"), default="5", help="MQTT version (default: 5)")
-    add("--username")
-    for key, summary in _BROKER_FILES.items():
-        add(f"--{key.replace('_', '-')}", type=Path, metavar="FILE", help=summary)
-    add("--client-id", metavar="ID", help="default: one that the database hands out")
-    add("--allow-plaintext", action="store_true", help="allow mqtt:// beyond loopback")
+    add_broker_options(parser)
 
     add = parser.add_argument_group("dashboard and API").add_argument
     add(
         "--http",
-        type=http_address,
+        type=_http_address,
         metavar="HOST:PORT",
         help=f"where to listen, or off (default: 127.0.0.1:{DEFAULT_PORT})",
     )
@@ -107,20 +86,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="a meter is silent after this long (default: %(default)s)",
     )
-
-
-def _broker_settings(arguments: argparse.Namespace) -> BrokerSettings:
-    given = {key: getattr(arguments, key) for key in _BROKER_KEYS}
-    try:
-        broker = BrokerSettings(url=arguments.broker, **given)
-    except ValidationError as error:
-        message = re.sub(r"\burl\b", "--broker", explain(error).replace(" = true", ""))
-        flags = rf"`?\b({'|'.join(_BROKER_KEYS)})\b`?"
-        raise InputError(
-            re.sub(flags, lambda key: "--" + key[1].replace("_", "-"), message)
-        ) from None
-    broker.tls_context(), broker.password()  # Refuses unreadable files before anything starts.
-    return broker
 
 
 def _web_settings(arguments: argparse.Namespace) -> WebSettings:
@@ -168,7 +133,7 @@ def run(arguments: argparse.Namespace) -> None:
     web = None if arguments.http == "off" else _web_settings(arguments)
     collector = None
     if arguments.broker is not None:
-        broker = _broker_settings(arguments)
+        broker = broker_settings(arguments)
         collector = Collector(
             CollectorSettings(broker, arguments.db, arguments.prefix, arguments.retention_days)
         )

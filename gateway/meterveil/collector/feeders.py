@@ -21,7 +21,7 @@ def assign_feeders(database: Database, feeder_by_meter: Mapping[str, str]) -> It
     nothing but the steps still to come.
     """
     with database.transaction(write=False):
-        current = dict(database.query("SELECT meter_id, feeder FROM meter_feeders"))
+        current: dict[str, str] = dict(database.query("SELECT meter_id, feeder FROM meter_feeders"))
     wanted = dict.fromkeys(current, UNASSIGNED) | dict(feeder_by_meter)
     # By feeder, so that each step changes few sums.
     moves = sorted((name, meter) for meter, name in wanted.items() if current.get(meter) != name)

@@ -24,6 +24,7 @@ class Inbox:
         topic: str,
         commit: Callable[[list[Message]], None],
         on_ready: Callable[[], None],
+        persistent: bool,
     ) -> None:
         self._commit, self._on_ready = commit, on_ready
         self._waiting: list[Message] = []
@@ -33,6 +34,7 @@ class Inbox:
             broker,
             client_id,
             [topic],
+            persistent=persistent,
             on_messages=self._receive,
             on_ready=self._subscribed,
             on_problem=self._problem,
@@ -52,11 +54,13 @@ class Inbox:
             log.warning("no connection to the broker; trying again", cause=cause)
         self._last_problem = cause
 
-    async def run(self, *, reconnect: bool) -> None:
+    async def run(self, *, reconnect: bool) -> str | None:
+        """Without `reconnect`, returns why the connection ended."""
         async with asyncio.TaskGroup() as tasks:
             committing = tasks.create_task(self._commit_batches())
-            await (self.connection.run() if reconnect else self.connection.run_once())
+            cause = await (self.connection.run() if reconnect else self.connection.run_once())
             committing.cancel()
+        return cause
 
     async def _commit_batches(self) -> None:
         loop = asyncio.get_running_loop()
@@ -66,9 +70,9 @@ class Inbox:
             while seen < len(self._waiting) < _BATCH_MESSAGES and loop.time() < deadline_s:
                 seen = len(self._waiting)
                 await asyncio.sleep(_PAUSE_S)
-            self.flush()
+            self._flush()
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         """Blocks the loop on purpose: nothing more is read while the database is behind."""
         self._arrived.clear()
         messages, self._waiting = self._waiting, []

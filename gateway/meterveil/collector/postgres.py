@@ -11,7 +11,7 @@ from meterveil.core.errors import InputError
 # Advisory locks are per database; the table's oid keeps installations in other schemas apart.
 _LOCK_SPACE = "CAST(CAST(CAST('collector_values' AS regclass) AS oid) AS INTEGER)"
 _WRITER_LOCK = int.from_bytes(b"mtrveil")
-_CONNECT_DEFAULTS = {
+_CONNECT_DEFAULTS: dict[str, str | int] = {
     "application_name": "meterveil",
     "client_encoding": "UTF8",
     "connect_timeout": 10,

@@ -30,7 +30,11 @@ class Sqlite(Database):
             if create and not self._path.exists():
                 self._path.touch(0o640)
             self._connection = sqlite3.connect(
-                f"{self._path.as_uri()}?mode=rw", _BUSY_TIMEOUT_S, isolation_level=None, uri=True
+                f"{self._path.as_uri()}?mode=rw",
+                _BUSY_TIMEOUT_S,
+                isolation_level=None,
+                check_same_thread=False,
+                uri=True,
             )
         except (OSError, sqlite3.Error) as error:
             cause = error.strerror if isinstance(error, OSError) else error

@@ -61,12 +61,16 @@ def store(database: Database, batch: Batch, now_s: int) -> Outcome:
         slots = [slot for slot in batch.slots if slot.start_s >= kept_from_s]
         documents = [document for document in batch.documents if document.end_s > kept_from_s]
         outcome.expired = len(batch.slots) + len(batch.documents) - len(slots) - len(documents)
-        meters = find_or_add_meters(database, (item[0] for item in [*slots, *documents]))
+        meters = find_or_add_meters(database, _meter_ids(slots, documents))
         _store_slots(database, slots, meters, totals, outcome)
         _store_documents(database, documents, meters, totals, outcome)
         totals.write(database)
         _record(database, meters, outcome, batch.junk.total(), now_s)
     return outcome
+
+
+def _meter_ids(slots: list[Slot], documents: list[Document]) -> Iterable[str]:
+    return dict.fromkeys([slot.meter_id for slot in slots] + [each.meter_id for each in documents])
 
 
 def _store_slots(
@@ -164,10 +168,10 @@ def _record(
     database: Database, meters: dict[str, Meter], outcome: Outcome, junk: int, now_s: int
 ) -> None:
     slots, documents = outcome.stored.slots, outcome.stored.documents
-    heard = {item[0]: meters[item[0]] for item in [*slots, *documents]}
+    heard = [meters[meter_id] for meter_id in _meter_ids(slots, documents)]
     database.over(
         "meter INTEGER, end_s BIGINT",
-        ((meter.key, meter.last_end_s) for meter in heard.values()),
+        ((meter.key, meter.last_end_s) for meter in heard),
         f"UPDATE meters SET last_end_s = NULLIF(end_s, 0), heard_s = {now_s:d}"
         " FROM batch WHERE meter_key = meter",
     )

@@ -35,6 +35,7 @@ class CollectorSettings:
     database_url: str
     prefix: str = "meterveil"
     retention_days: int | None = None
+    one_off: bool = False  # Leave no session at the broker, and give up when the link is lost.
 
 
 class Collector:
@@ -78,7 +79,8 @@ class Collector:
 
         def inbox(seat: int) -> Inbox:
             commit = partial(self._commit, database)
-            return Inbox(broker, f"{name}-{seat}", topic_filter, commit, self.subscribed.set)
+            client_id, persistent = f"{name}-{seat}", not self.settings.one_off
+            return Inbox(broker, client_id, topic_filter, commit, self.subscribed.set, persistent)
 
         seated = database.shared and broker.client_id is None
         seat = take_seat(database) if seated else 0
@@ -87,10 +89,11 @@ class Collector:
                 f"{database.name}: another collector is writing to it; several need PostgreSQL"
             )
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(inbox(seat).run(reconnect=True))
             tasks.create_task(self._do_chores(database))
             if seated:
                 tasks.create_task(stand_in_for_absent(database, seat, inbox))
+            cause = await inbox(seat).run(reconnect=not self.settings.one_off)
+            raise InputError(f"{broker.url}: {cause}")
 
     def _commit(self, database: Database, messages: list[Message]) -> None:
         batch = sort_messages(messages, self.settings.prefix)

@@ -20,7 +20,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
-from meterveil.collector.database import DatabaseError
+from meterveil.collector.database import Database, DatabaseError
 from meterveil.collector.reports import Reports, ReportSettings, Table
 from meterveil.collector.request import Request, UnknownNameError
 from meterveil.collector.schema import open_database
@@ -106,6 +106,7 @@ def _error(status: int, message: str) -> web.Response:
 class _Site:
     def __init__(self, settings: WebSettings) -> None:
         self._settings = settings
+        self._idle: list[Database] = []
         self._files = {
             file.name: file.read_bytes() for file in files(__package__).joinpath("page").iterdir()
         }
@@ -153,11 +154,25 @@ class _Site:
 
     def _table(self, name: str, parameters: Mapping[str, str]) -> Table:
         request = Request.model_validate(dict(parameters))
-        settings = self._settings
-        with open_database(settings.database_url) as database, database.transaction(write=False):
-            reports = Reports(database, settings.reports, request, int(time.time()))
-            table: Table = getattr(reports, name)()
-            return table
+        # An idle connection may have been dropped by a server that has since come back.
+        with suppress(IndexError, DatabaseError):
+            return self._ask(self._idle.pop(), name, request)
+        return self._ask(open_database(self._settings.database_url), name, request)
+
+    def _ask(self, database: Database, name: str, request: Request) -> Table:
+        try:
+            with database.transaction(write=False):
+                reports = Reports(database, self._settings.reports, request, int(time.time()))
+                table: Table = getattr(reports, name)()
+        except BaseException:
+            database.close()
+            raise
+        self._idle.append(database)
+        return table
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
 
     async def _report(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]
@@ -198,7 +213,8 @@ def serve(settings: WebSettings) -> Iterator[str]:
     """Gives the dashboard's URL. It keeps answering while the caller's thread is busy."""
     loop = asyncio.new_event_loop()
     loop.set_default_executor(ThreadPoolExecutor(_QUERY_THREADS))
-    runner = web.AppRunner(_Site(settings).application, access_log=None, shutdown_timeout=1)
+    site = _Site(settings)
+    runner = web.AppRunner(site.application, access_log=None, shutdown_timeout=1)
 
     async def start(listener: socket.socket) -> None:
         await runner.setup()
@@ -216,3 +232,4 @@ def serve(settings: WebSettings) -> Iterator[str]:
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
             loop.close()
+            site.close()

@@ -1,0 +1,108 @@
+"""`meterveil demo`: homes, the real daemon, a broker and the collector, all in one command."""
+
+import argparse
+import asyncio
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from meterveil.cli.collect_broker import add_broker_options, broker_settings
+from meterveil.cli.demo_sites import DEFAULT_DAYS, DEFAULT_METERS, load_sites, slot_minutes_for
+from meterveil.cli.file_options import add_file_options
+from meterveil.cli.number_options import whole_number
+from meterveil.cli.private_file import write_private
+
+if TYPE_CHECKING:
+    from meterveil.audit.findings import ModelFindings
+
+_PAGE_NAME = "demo.html"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", type=Path, metavar="FILE", help="replay these, one meter each")
+    add(
+        "--meters",
+        type=whole_number(1, 1000),
+        metavar="N",
+        help=f"simulated homes (default: {DEFAULT_METERS})",
+    )
+    add(
+        "--days",
+        type=whole_number(1, 3660),
+        metavar="D",
+        help=f"days of load (default: {DEFAULT_DAYS}, or the whole of each file)",
+    )
+    add("--broker", metavar="URL", help="use this broker (default: an embedded one on loopback)")
+    add(
+        "--out",
+        type=Path,
+        default=Path("meterveil-demo"),
+        metavar="DIR",
+        help=f"where {_PAGE_NAME} goes (default: %(default)s)",
+    )
+    add("--all-messages", action="store_true", help="print every message, not a sample")
+    add("--serve", action="store_true", help="then show the collector's dashboard until Ctrl-C")
+    add_broker_options(parser)
+    add_file_options(parser)
+
+
+def _print_errors(findings: "ModelFindings") -> None:
+    from meterveil.audit.distortion import energy_error, ne2
+
+    each = sorted(ne2(site.true, site.released_w) for site in findings.sites)
+    print("\nError against the truth (NE2: 0% is exact, 100% is as large as the load)")
+    print(f"  A typical home  {each[len(each) // 2]:4.0%}  the price of hiding its occupancy")
+    if feeder := findings.feeder:
+        members = "homes" if feeder.made_of == "sites" else "weeks of this home"
+        print(f"  Feeder error    {feeder.ne2:4.0%}  over the sum of {feeder.members} {members}")
+        print(f"  Feeder energy   {energy_error(feeder.true, feeder.released_w):+4.0%}")
+        print(f"  Feeder peak     {feeder.peak_error:+4.0%}")
+
+
+def _print_next_steps() -> None:
+    # After `make demo`, the command is in an environment that is not on the PATH.
+    script = Path(sys.argv[0]).name == "meterveil" and not shutil.which("meterveil")
+    command = sys.argv[0] if script else "meterveil"
+    print(f"\nNext:\n  {command} demo --serve   the utility's dashboard")
+    print(f"  {command} demo FILE      the same with your own meter's history")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from meterveil.audit.page import demo_findings, render_page
+    from meterveil.cli.demo_run import Demo
+    from meterveil.collector.reports import ReportSettings
+    from meterveil.collector.web import WebSettings, serve
+    from meterveil.gateway.logs import configure_logging
+
+    broker = broker_settings(arguments) if arguments.broker is not None else None
+    sites = load_sites(arguments)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    configure_logging("warning")
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    with tempfile.TemporaryDirectory(prefix="meterveil-demo-") as folder:
+        demo = Demo(sites, slot_minutes_for(sites), Path(folder), arguments.prefix)
+        asyncio.run(demo.run(broker, print_all=arguments.all_messages))
+        findings = demo_findings(
+            [site.name for site in sites],
+            [site.true for site in sites],
+            [demo.released(site) for site in sites],
+            model_name=demo.model_name,
+            summaries=[demo.summaries[site.meter_id] for site in sites],
+        )
+        _print_errors(findings)
+        page = arguments.out / _PAGE_NAME
+        write_private(page, render_page([findings]))
+        print(f"\nTrue against released load, with absences shaded:\n  {page.resolve().as_uri()}")
+        if not arguments.serve:
+            _print_next_steps()
+            return
+        reports = ReportSettings(sites[0].true.timezone)
+        with suppress(KeyboardInterrupt), serve(WebSettings(demo.database_url, reports)) as url:
+            print(f"\nDashboard: {url}  (Ctrl-C ends it)", flush=True)
+            threading.Event().wait()

@@ -1,0 +1,65 @@
+"""The demo's meters: simulated homes, or the user's files."""
+
+import argparse
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from meterveil.cli.file_options import read_file
+from meterveil.core.errors import InputError
+from meterveil.core.series import DAY_S, SLOT_MINUTES, LoadSeries
+from meterveil.simulator.sites import simulate_site
+
+DEFAULT_METERS, DEFAULT_DAYS = 8, 21
+_SEEDS_TRIED = 200
+_TRIP_DAYS = (2, 5)
+
+
+@dataclass(frozen=True, repr=False)
+class Site:
+    name: str  # On the page. A file's name is never published.
+    meter_id: str
+    true: LoadSeries
+
+
+def load_sites(arguments: argparse.Namespace) -> list[Site]:
+    if not arguments.files:
+        homes = _simulate(arguments.meters or DEFAULT_METERS, arguments.days or DEFAULT_DAYS)
+        if arguments.timezone:
+            raise InputError("--timezone is for files; the simulated homes keep UTC")
+        return [Site(f"demo-{n}", f"demo-{n}", home) for n, home in enumerate(homes, 1)]
+    if arguments.meters:
+        raise InputError("--meters is for simulated homes; each FILE is one meter")
+    return [
+        Site(path.name, f"demo-{number}", _first_days(read_file(path, arguments), arguments.days))
+        for number, path in enumerate(arguments.files, 1)
+    ]
+
+
+def slot_minutes_for(sites: list[Site]) -> int:
+    """The shortest slot that the coarsest history can fill."""
+    interval_s = max(np.median(site.true.end_s - site.true.start_s) for site in sites)
+    return next((minutes for minutes in SLOT_MINUTES if interval_s <= minutes * 60), 60)
+
+
+def _first_days(series: LoadSeries, days: int | None) -> LoadSeries:
+    if days is None:
+        return series
+    kept = series.start_s < series.start_s[0] + days * DAY_S
+    columns = {name: rows[kept] for name, rows in vars(series).items() if np.ndim(rows)}
+    return replace(series, **columns)
+
+
+def _simulate(meters: int, days: int) -> list[LoadSeries]:
+    """The first home is one that goes away for some days, so that there is a trip to hide."""
+    first = next((seed for seed in range(_SEEDS_TRIED) if _takes_a_trip(seed, days)), 0)
+    seeds = [first, *(seed for seed in range(meters) if seed != first)]
+    return [simulate_site(seed, days) for seed in seeds[:meters]]
+
+
+def _takes_a_trip(seed: int, days: int) -> bool:
+    if days < 7 or days > 60:  # Too short for one, or long enough for any home.
+        return True
+    occupied = np.asarray(simulate_site(seed, days).occupied).reshape(days, -1)
+    away = occupied[days // 2 :].sum(axis=1) == 0
+    return bool(_TRIP_DAYS[0] <= (away[1:] & away[:-1]).sum() <= _TRIP_DAYS[1] and not away[-1])

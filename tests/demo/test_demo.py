@@ -1,0 +1,57 @@
+import json
+import re
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+from meterveil.readers.plain import write_plain
+from meterveil.simulator.sites import simulate_site
+from tests.support.broker import free_port
+from tests.support.collecting import fetch
+from tests.support.commands import METERVEIL, meterveil
+
+
+def test_a_week_of_homes_reaches_the_collector_and_its_dashboard(tmp_path):
+    command = [*METERVEIL, "demo", "--meters", "2", "--days", "8", "--serve"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            output = ""
+            while "Dashboard: " not in output and (line := demo.stdout.readline()):
+                output += line
+            url = re.search(r"Dashboard: (\S+)", output)[1]
+            status = fetch(f"{url}api/v1/status")
+        finally:
+            demo.send_signal(signal.SIGTERM)
+    assert demo.returncode == 0
+    assert (status["readings"], status["summaries"], status["feeders"]) == (2 * 8 * 96, 2, 1)
+    assert 'meterveil/v1/demo-1/reading {"start": "2025-01-06T00:00:00Z"' in output
+    assert "/summary (week of 06 Jan" in output
+    page = tmp_path / "meterveil-demo" / "demo.html"
+    assert "<svg" in page.read_text()
+    assert page.stat().st_mode & 0o077 == 0
+
+
+def test_files_go_through_a_given_broker_and_the_printed_error_is_true(tmp_path, mosquitto):
+    sites = [simulate_site(seed, 4, interval_s=1800) for seed in (1, 2)]
+    paths = [tmp_path / "my house.csv", tmp_path / "other.csv.gz"]
+    for site, path in zip(sites, paths, strict=True):
+        write_plain(site, path)
+    options = "--days", 3, "--broker", mosquitto.url, "--out", tmp_path / "out", "--all-messages"
+    output = meterveil("demo", *paths, *options, "--timezone", "UTC").stdout
+
+    readings = [json.loads(text) for text in re.findall(r"/reading (.*)", output)]
+    assert [reading["minutes"] for reading in readings] == [30] * (2 * 3 * 48)
+    readings.sort(key=lambda reading: reading["start"])
+    released_w = np.reshape([reading["power_w"] for reading in readings], (3, 48, 2)).sum(axis=2)
+    true_w = sum(site.power_w[: 3 * 48] for site in sites).reshape(3, 48)
+    ne2 = np.linalg.norm(released_w - true_w, axis=1).mean() / np.linalg.norm(true_w, axis=1).mean()
+    assert int(re.search(r"Feeder error +(\d+)%", output)[1]) == pytest.approx(100 * ne2, abs=0.51)
+    assert "my house.csv" in (tmp_path / "out" / "demo.html").read_text()
+
+
+def test_an_absent_broker_is_named_at_once(tmp_path):
+    url = f"mqtt://127.0.0.1:{free_port()}"
+    done = meterveil("demo", "--days", 1, "--broker", url, cwd=tmp_path, exit_code=2)
+    assert done.stderr == f"meterveil: {url}: cannot reach the broker (Connection refused)\n"

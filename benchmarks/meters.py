@@ -32,7 +32,7 @@ from meterveil.sources.json_payload import JsonSettings, json_decoder
 from tests.support.broker import Mosquitto
 from tests.support.commands import meterveil
 from tests.support.gateway import running, status, write_config
-from tests.support.meters import NOON_S, steady
+from tests.support.meters import NOON_S, frames, steady
 
 TELEGRAMS = 60
 ADAPTER_BYTES = 12  # What an FTDI adapter hands over each millisecond at 115200 baud.
@@ -78,14 +78,10 @@ async def daemon_on_a_p1_cable(folder):
 
 def decoders():
     keys, state = Keys(KEY, AUTH_KEY), METER(NOON_S)
-    by_kind = {
-        "p1": P1Decoder(keys),
-        "sml": SmlDecoder(),
-        "tic": TicDecoder(),
-        "han": HanDecoder(keys),
-    }
     for name, make in PUSHING.items():
-        data, feed = make.encode(state), by_kind[make.kind].feed
+        by_kind = {"p1": P1Decoder(keys), "sml": SmlDecoder(), "tic": TicDecoder()}
+        data, feed = make.encode(state), by_kind.get(make.kind, HanDecoder(keys)).feed
+        assert len(frames(feed(data))) == 1
         print(f"{name:14} {microseconds(lambda d=data, f=feed: f(d), 500):6.1f} µs a frame")
     for preset in ("plain", "tasmota", "homewizard"):
         payload = json.dumps(DOCUMENTS[preset](state)).encode()

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from meterveil.core.counter_guard import CounterGuard, CounterLimits, guard_counter
+from meterveil.simulator.sites import simulate_site
 from tests.support.meters import counted_wh
 
 M = 5_000_000
@@ -26,6 +27,7 @@ M = 5_000_000
         pytest.param([5000, 0, 4990, 4995, 5003], [5, 8], id="older save restored"),
         pytest.param([M, 2 * M, 3 * M, 4 * M], [M, M, M], id="a works of 20 MW"),
         pytest.param([M, 2 * M, 3 * M, 7, M + 7, 2 * M + 7], [M] * 4, id="a works reset"),
+        pytest.param([M, M + 40_000, M + 45_000], [40_000, 5000], id="a short peak"),
         pytest.param([M, M, M, M + 1000], [0, 0, 1000], id="standing still is zero"),
     ],
 )
@@ -89,6 +91,16 @@ def test_arrays_give_the_same_spans_as_single_readings(seed, faulty_rows):
     expected = [span for row in rows for span in guard.advance(*row)]
     assert list(zip(*guard_counter(time_s, counter_wh), strict=True)) == expected
     assert all(earlier[1] <= later[0] for earlier, later in pairwise(expected))
+
+
+@pytest.mark.parametrize("kind", ["home", "office", "works"])
+@pytest.mark.parametrize("ratio", [1, 30])
+def test_a_sound_counter_passes_unchanged_at_any_size_of_site(kind, ratio):
+    for seed in range(5):
+        energy_wh = simulate_site(seed, 7, kind).power_w * ratio / 4
+        counter_wh = M + np.append(0, np.cumsum(energy_wh))
+        counted = guard_counter(np.arange(len(counter_wh)) * 900, counter_wh)[2]
+        np.testing.assert_allclose(counted, energy_wh, atol=1e-3)
 
 
 def test_no_rows_give_no_spans():

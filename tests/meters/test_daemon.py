@@ -1,5 +1,6 @@
 """From a simulated meter, through the daemon and a model that hides nothing, to a real broker."""
 
+import time
 from contextlib import asynccontextmanager
 
 import pytest
@@ -40,7 +41,15 @@ class Scene:
             await self._readings(meters)
         else:
             self.clock.drift(step_s)
-            await self._readings(meters, lambda: self.rig.tick(time_s))
+            again_s = 0
+
+            def send():  # Seldom again, or a copy would pass for the next step's frame.
+                nonlocal again_s
+                if time.monotonic() >= again_s:
+                    again_s = time.monotonic() + (2 if step_s > 60 else 0.2)
+                    self.rig.tick(time_s)
+
+            await self._readings(meters, send)
 
     async def released(self, count):
         await self.clock.advance(20)

@@ -118,7 +118,9 @@ def test_bad_mappings_are_refused(fields):
         JsonSettings(fields=fields)
 
 
-_KEYS = st.sampled_from(["timestamp", "power_w", "ENERGY", "Power", "emeters", "power", "serial"])
+_KEYS = st.sampled_from(
+    ["timestamp", "power_w", "ENERGY", "Power", "emeters", "power", "meter_serial"]
+)
 _ANY_JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=12),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_KEYS, inner, max_size=4),

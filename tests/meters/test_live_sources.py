@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import re
+import ssl
 import struct
 import tomllib
 
@@ -15,6 +16,7 @@ from meterveil.simulator.meters import modbus_devices
 from meterveil.simulator.meters.ports import PtyPort, TcpPort
 from meterveil.simulator.meters.state import MeterState
 from tests.support.broker import free_port
+from tests.support.gateway_certificates import Authority
 from tests.support.meters import NOON_S, running, served, source, ticker, until, values
 
 STATE = MeterState(NOON_S, -1234.5, 12_345_678, 777)
@@ -187,6 +189,35 @@ async def test_http_passwords(challenge, accepts, tmp_path):
     assert (await first_reading(device(), kind="http", **login)).power_w == 5
     secret.write_text("wrong")
     assert "HTTP 401" in await first_reading(device(), kind="http", **login)
+
+
+async def test_https_needs_the_makers_authority_and_may_skip_only_the_name(tmp_path):
+    authority, stranger = Authority(tmp_path, "maker"), Authority(tmp_path, "stranger")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(*authority.issue("appliance.invalid"))
+
+    async def device(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(_OK)
+        writer.close()
+
+    async with await asyncio.start_server(device, "127.0.0.1", 0, ssl=context) as server:
+        url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/"
+        for ca, check_hostname, trusted in (
+            (authority, True, False),
+            (stranger, False, False),
+            (authority, False, True),
+        ):
+            table = {"url": url, "ca_file": ca.path, "check_hostname": check_hostname}
+            async with running(kind="http", **table) as sink:
+                await until(lambda: sink.readings or sink.problems)
+            assert bool(sink.readings) == trusted
+            assert trusted or "not trusted" in sink.problems[0]
+
+
+def test_a_password_in_the_query_stays_out_of_the_address():
+    url = "http://127.0.0.1/cm?user=admin&password=secret&cmnd=Status 8"
+    assert source(kind="http", url=url).address() == url.replace("secret", "").replace(" ", "%20")
 
 
 async def test_an_absent_device_is_reported_once():

@@ -107,6 +107,10 @@ class CounterGuard:
             allowed_wh = _COARSEST_STEP_WH + self._believed_w * (time_s - self._changed_s) / 3600
             if not 0.0 <= energy_wh <= allowed_wh:
                 return self._doubt(time_s, counter_wh)
+            if self.counter_wh < self._suspect_wh <= counter_wh and time_s > self._suspect_s:
+                spans = self._spans_through_suspect(time_s, counter_wh)  # A short, real peak.
+                self._trust(time_s, counter_wh)
+                return spans
             self.time_s = time_s
             self.counter_wh = counter_wh
             self._suspect_wh = math.nan
@@ -128,9 +132,14 @@ class CounterGuard:
         self.counter_wh = counter_wh
         self._suspect_wh = math.nan
 
+    def _spans_through_suspect(self, time_s: float, counter_wh: float) -> tuple[Span, Span]:
+        return (
+            (self.time_s, self._suspect_s, self._suspect_wh - self.counter_wh),
+            (self._suspect_s, time_s, counter_wh - self._suspect_wh),
+        )
+
     def _doubt(self, time_s: float, counter_wh: float) -> tuple[Span, ...]:
-        held: Span = (self.time_s, self._suspect_s, self._suspect_wh - self.counter_wh)
-        latest: Span = (self._suspect_s, time_s, counter_wh - self._suspect_wh)
+        held, latest = self._spans_through_suspect(time_s, counter_wh)
         spans: tuple[Span, ...] = ()
         if latest[2] > 0.0 and time_s > self._suspect_s:
             low_w, high_w = sorted((_power_w(held), _power_w(latest)))

@@ -64,7 +64,7 @@ def preset_fields(preset: Preset, channel: int | None = None) -> JsonFields:
                 import_energy="import_wh",
                 export_energy="export_wh",
                 timestamp="timestamp",
-                serial="serial",
+                serial="meter_serial",
             )
         case "tasmota":
             suffix = "" if channel is None else f".{channel}"

@@ -40,9 +40,8 @@ def decrypt(raw: bytes, keys: Keys) -> bytes:
         raise MalformedData("an encrypted frame is cut short")
     if keys.key is None:
         raise KeyProblem("the meter encrypts its data: ask the grid operator for its key")
-    # Imported here, so that a daemon with a plain meter does not pay for it.
-    from cryptography.exceptions import InvalidTag
-    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+    # Imported only for a meter that encrypts. `cryptography` would take the daemon past 90 MiB.
+    from Cryptodome.Cipher import AES
 
     title, control = header[1], header[3]
     body = raw[header.end() : envelope_end(header)]
@@ -51,15 +50,13 @@ def decrypt(raw: bytes, keys: Keys) -> bytes:
         text, tag = text[:-_TAG_BYTES], text[-_TAG_BYTES:]
     if not text:
         raise MalformedData("an encrypted frame is empty")
-    aes = algorithms.AES(keys.key)
+    cipher = AES.new(keys.key, AES.MODE_GCM, nonce=nonce, mac_len=_TAG_BYTES)
     if keys.auth_key is None or not tag:
-        # GCM's cipher is counter mode, starting at 2.
-        return Cipher(aes, modes.CTR(nonce + b"\0\0\0\2")).decryptor().update(text)
-    decryptor = Cipher(aes, modes.GCM(nonce, tag, min_tag_length=_TAG_BYTES)).decryptor()
-    decryptor.authenticate_additional_data(control + keys.auth_key)
+        return cipher.decrypt(text)
+    cipher.update(control + keys.auth_key)
     try:
-        return decryptor.update(text) + decryptor.finalize()
-    except InvalidTag:
+        return cipher.decrypt_and_verify(text, tag)
+    except ValueError:
         raise KeyProblem(
             "an encrypted frame fails its check: the key or the authentication key is wrong, "
             "or the frame is damaged"

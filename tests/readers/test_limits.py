@@ -40,6 +40,7 @@ REFUSED = {
     "neither a table": b'{"readings": []}',
     "KiB long": b"1," * 2**20,
     "columns": b"1," * 5000,
+    "cells": b"a," * 1900 + b"\n" + b"1,2\n" * 100_000,
     "lines, unpacked": gzip.compress(b"\n" * 2**20) * (MAX_LINES // 2**20 + 1),
     "512 MiB": gzip.compress(b"0" * 2**24) * (MAX_FILE_BYTES // 2**24 + 1),
 }

@@ -56,6 +56,21 @@ TABLES = {
     + rows("2024-01-31 {},{}", (*AT, "13:45"), (9000.0, 9000.1, 9000.4, 9000.6)),
     "one register standing still": "time,Energy 1 kWh,Energy 2 kWh\n"
     + rows("2024-01-31 {},7000,{}", (*AT, "13:45"), (9000.0, 9000.1, 9000.4, 9000.6)),
+    "a column for each field": "Year,Month,Day,Hour,Minute,kWh\n"
+    + rows("2024,1,31,13,{},{}", (0, 15, 30), KWH),
+    "times without a colon": "Date,Time,15 min usage (kWh),Rate (p/kWh)\n"
+    + rows("20240131,{},{},24.5", (1300, 1315, 1330), KWH),
+    "zone in a column": "Date,Time,Time zone,Current power (W)\n"
+    + rows("2024-01-31,{},EST,{}", ("8:00", "8:15", "8:30"), W),
+    "offset in the header": "Time (UTC+1),kWh\n"
+    + rows("2024-01-31 {},{}", ("14:00", "14:15", "14:30"), KWH),
+    "ends and unit said above": "Times are interval ending\nUnit: W\nTime,Value\n"
+    + rows("2024-01-31 {},{}", UNTIL, W),
+    "Shelly Pro 3EM": "timestamp,a_total_act_energy,a_fund_act_energy,b_total_act_energy\n"
+    + rows("{},60,59,{}", range(1706706000, 1706708000, 900), (40, 240, 140)),
+    "Southern California Edison": "Date,Energy Consumption time Period Start,"
+    "Energy Consumption time Period End,Delivered\n"
+    + rows('"01/31/2024 ","01/31/2024 {} ","01/31/2024 {} ","{}"', AT, UNTIL, KWH),
     "unix seconds": "timestamp,watts\n" + rows("{},{}", range(1706706000, 1706708000, 900), W),
     "unix milliseconds": "ts,Power (W)\n" + rows("{}000,{}", range(1706706000, 1706708000, 900), W),
     "spreadsheet days": "Date,Power W\n"

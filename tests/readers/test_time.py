@@ -60,6 +60,13 @@ def test_ends_written_on_the_outgoing_clock(read):
     assert result.starts[2:4] == ["2024-10-27T02:00:00+02:00", "2024-10-27T02:00:00+01:00"]
 
 
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_days_last_interval_ends_at_0000_of_the_same_date(read, direction):
+    lines = [f"2024-01-{30 + n // 24},{(n + 1) % 24}:00,{n}\n" for n in range(48)]
+    result = read("Date,Time,W\n" + "".join(lines[::direction]))
+    assert (result.starts[0], result.power_w) == ("2024-01-30T00:00:00+00:00", list(range(48)))
+
+
 def test_padding_for_the_skipped_hour_is_dropped(read):
     result = read(hourly("2024-03-31", [1, 2, 3, 4], [5, 0, 6, 7]), timezone=AMSTERDAM)
     assert result.power_w == [5, 6, 7]

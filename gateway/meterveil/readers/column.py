@@ -13,6 +13,7 @@ from meterveil.core.errors import InputError
 from meterveil.readers.vocabulary import fold, listing
 
 _SAMPLE_CELLS = 200
+_SAMPLE_WIDTH = 200
 
 
 @dataclass(repr=False, eq=False)
@@ -29,7 +30,7 @@ class Column:
     @cached_property
     def sample(self) -> list[str]:
         """The first cells that are not blank."""
-        cells = (cell.strip() for block in self.cell_blocks() for cell in block)
+        cells = (cell.strip()[:_SAMPLE_WIDTH] for block in self.cell_blocks() for cell in block)
         return list(islice(filter(None, cells), _SAMPLE_CELLS))
 
     def cell_blocks(self) -> Iterator[list[str]]:

@@ -10,6 +10,7 @@ from meterveil.readers.channels import Channel, check_count
 from meterveil.readers.options import Note, Stamps
 
 _STEPS_IN_A_RHYTHM = 12  # So many equal steps in a row are an interval, not a string of gaps.
+_SPANS_AT_ONCE = 2**16  # Keeps ten years of minutes within memory.
 _LONGEST_HOLD_S = 2 * 3600  # Of a power that is logged on change.
 _LONGEST_SPREAD_S = DAY_S  # Of a counter's energy, over rows that are missing.
 
@@ -73,43 +74,43 @@ def counter_channel(
     time_s: NDArray[np.int64], counter_wh: NDArray[np.float64], on_change: bool, note: Note
 ) -> Channel:
     """Power from a counter, through the guard that live meters pass."""
-    start_s, end_s, power_w = _guarded(time_s, counter_wh)
-    if breaks := int((start_s[1:] != end_s[:-1]).sum()):
-        note(f"places where a counter was reset or leapt are left as gaps: {breaks}")
     steps_s = _steps_s(time_s)
-    if len(start_s) == len(steps_s) and steps_s.min() == steps_s.max() and not on_change:
-        return Channel(time_s[:-1], time_s[1:], power_w)
     interval_s = None if on_change else _own_interval_s(steps_s)
     del steps_s
-    length_s = end_s - start_s
-    piece_s = np.full(len(length_s), 3600, np.int32)
-    if interval_s is not None:
-        piece_s[:] = interval_s[np.searchsorted(time_s, start_s)]
-    del interval_s
-    pieces = np.maximum((length_s + piece_s // 2) // piece_s, 1)
-    # Where only changes are logged, a long silence is no gap: the counter stood still.
-    too_long = (length_s > np.maximum(_LONGEST_SPREAD_S, piece_s)) & (not on_change)
-    pieces[too_long] = 0
-    if too_long.any():
-        note(f"stretches of over a day without a counter reading are left out: {too_long.sum()}")
-    if spread := int((pieces > 1).sum()):
+    starts_s, ends_s, energies_wh = guard_counter(time_s, counter_wh)
+    if breaks := int((starts_s[1:] != ends_s[:-1]).sum()):
+        note(f"places where a counter was reset or leapt are left as gaps: {breaks}")
+    pieces: list[Channel] = []
+    too_long = spread = count = 0
+    for first in range(0, max(len(starts_s), 1), _SPANS_AT_ONCE):
+        rows = slice(first, first + _SPANS_AT_ONCE)
+        start_s, end_s = starts_s[rows].astype(np.int64), ends_s[rows].astype(np.int64)
+        length_s, piece_s = end_s - start_s, np.full_like(start_s, 3600)
+        if interval_s is not None:
+            piece_s = interval_s[np.searchsorted(time_s, start_s)]
+        counts = np.maximum((length_s + piece_s // 2) // piece_s, 1)
+        # Where only changes are logged, a long silence is no gap: the counter stood still.
+        counts[(counts > 1) & (length_s > _LONGEST_SPREAD_S) & (not on_change)] = 0
+        too_long, spread = too_long + int((counts == 0).sum()), spread + int((counts > 1).sum())
+        check_count(count := count + int(counts.sum()))
+        spans = Channel(start_s, end_s, energies_wh[rows] * 3600 / length_s)
+        pieces.append(_cut(spans, piece_s, counts))
+    del starts_s, ends_s, energies_wh, interval_s
+    if too_long:
+        note(f"stretches of over a day without a counter reading are left out: {too_long}")
+    if spread:
         note(f"stretches without a counter reading, with their energy spread evenly: {spread}")
-    check_count(int(pieces.sum()))
-    del length_s
-    cut = pieces > 0
-    after = pieces.cumsum()
-    piece_s = np.repeat(piece_s, pieces)
-    piece_start_s = np.arange(len(piece_s))
-    piece_start_s -= np.repeat(after - pieces, pieces)
-    piece_start_s *= piece_s
-    piece_start_s += np.repeat(start_s, pieces)
-    piece_end_s = piece_start_s + piece_s
-    piece_end_s[after[cut] - 1] = end_s[cut]
-    return Channel(piece_start_s, piece_end_s, np.repeat(power_w, pieces))
+    return Channel(
+        np.concatenate([piece.start_s for piece in pieces]),
+        np.concatenate([piece.end_s for piece in pieces]),
+        np.concatenate([piece.power_w for piece in pieces]),
+    )
 
 
-def _guarded(
-    time_s: NDArray[np.int64], counter_wh: NDArray[np.float64]
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
-    start_s, end_s, energy_wh = guard_counter(time_s, counter_wh)
-    return start_s.astype(np.int64), end_s.astype(np.int64), energy_wh * 3600 / (end_s - start_s)
+def _cut(spans: Channel, piece_s: NDArray[np.int64], counts: NDArray[np.int64]) -> Channel:
+    """Cuts each span into so many pieces, of which the last takes what is left."""
+    span = np.repeat(np.arange(len(counts)), counts)
+    piece = np.arange(len(span)) - (counts.cumsum() - counts)[span]
+    start_s = spans.start_s[span] + piece * piece_s[span]
+    end_s = np.where(piece == counts[span] - 1, spans.end_s[span], start_s + piece_s[span])
+    return Channel(start_s, end_s, spans.power_w[span])

@@ -70,6 +70,7 @@ _PORTALS = {
         r"\|mprn\|.*read date and end time\|", "Europe/Dublin", date_order="dmy"
     ),
     "Spanish distributors": Portal(r"\|cups\|.*fecha\|.*hora\|", unit="kWh", date_order="dmy"),
+    "Southern California Edison": Portal(r"\|energy consumption time period", unit="kWh"),
     "Opower": Portal(r"\|end time\|.*start time\|type\|", values="interval"),
     "UCI appliances": Portal(
         r"\|appliances\|.*lights\|", unit="Wh", values="interval", imports="appliances|lights"

@@ -18,6 +18,8 @@ from meterveil.readers.column import Column
 from meterveil.readers.dates import YEARS, pack_date
 
 NO_OFFSET = 2**31 - 1
+# What stands between the two ends of an interval that is written in one cell.
+RANGE = re.compile(r"\s+(?:to|bis|tot|-|–)\s+|(?<=:\d\d)(?<![T:]\d\d:\d\d)[-–](?=\d\d?:\d\d\s*$)")
 StampKind = Literal["moment", "date", "time", "number"]
 _MAX_STAMP_BYTES = 64
 _SPREADSHEET_EPOCH_DAYS = 25_569
@@ -78,7 +80,7 @@ def _match(shape: bytes) -> re.Match[str] | None:
 
 def stamp_kind(cell: str) -> StampKind | None:
     """`number` may be a stamp, as 1700000000 and 20240131 may, if the column's name agrees."""
-    match = _match(_ascii(cell).translate(_SHAPE_OF_BYTE))
+    match = _match(_ascii(cell[:_MAX_STAMP_BYTES]).translate(_SHAPE_OF_BYTE))
     if match is None:
         return None
     if match.re is _NUMBER or (match["compact"] and not re.search("[tT:]", cell)):

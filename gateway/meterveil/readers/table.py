@@ -13,6 +13,8 @@ from meterveil.readers.header import Header, find_header, split_rows
 from meterveil.readers.numbers import is_number
 from meterveil.readers.vocabulary import SUMMARY_ROW, fold, listing, same_name
 
+MAX_CELLS = 150_000_000  # Short rows are padded, so the file's size does not bound them.
+
 
 @dataclass(repr=False)
 class Table:
@@ -53,6 +55,8 @@ def read_table(blocks: Iterator[str]) -> Table:
     lines: list[NDArray[np.int32]] = []
     for block in chain([head.split("\n", line - 1)[-1]], blocks):
         count = block.count("\n")
+        if (line + count) * len(texts) > MAX_CELLS:
+            raise InputError(f"over the limit of {MAX_CELLS:,} cells; split it or remove columns")
         if cells := _split_evenly(block, count, header):
             lines.append(np.arange(line, line + count, dtype=np.int32))
             parts = list(map("\n".join, cells))

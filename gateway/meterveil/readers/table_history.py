@@ -19,9 +19,10 @@ from meterveil.readers.numbers import decimal_mark, is_missing, parse_numbers, r
 from meterveil.readers.options import Note, ReadOptions, Stamps, Unit
 from meterveil.readers.portals import HOME_ASSISTANT, hourly_statistics, portal_of
 from meterveil.readers.quantity import kind_of_energy, sensor_unit
+from meterveil.readers.reshaping import with_ordinary_stamps
 from meterveil.readers.table import Table
 from meterveil.readers.table_series import Series, find_series, rows_of_one_meter, unit_of
-from meterveil.readers.time_columns import one_row_per_interval, read_time_columns
+from meterveil.readers.time_columns import read_time_columns
 from meterveil.readers.timeline import Placed, Timeline
 
 _Scale = tuple[Unit, NDArray[np.float64] | float]  # A unit, and what brings each row to it.
@@ -33,7 +34,7 @@ _OCCUPIED |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "onwaar", "falsch"
 
 class TableHistory:
     def __init__(self, table: Table, options: ReadOptions, note: Note) -> None:
-        self._table = table = one_row_per_interval(table)
+        self._table = table = with_ordinary_stamps(table)
         self._portal = portal = portal_of(table)
         self._options, self._note = options, note
         times = read_time_columns(table, options, portal.date_order, note)
@@ -175,6 +176,8 @@ class TableHistory:
             return self._counter(placed, numbers)
         if blank := 0 if series.is_export else int(np.isnan(numbers).sum()):
             self._note(f"rows without a value in {words.listing([series.name])}: {blank}")
+        if not series.is_export and (numbers < 0).any():
+            self._note(f"negative values in {words.listing([series.name])} are read as export")
         if placed.length_s is not None:
             start_s, end_s = placed.time_s, placed.time_s + placed.length_s
         else:

@@ -1,7 +1,7 @@
 """Finds the columns that say when, and reads them."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
@@ -14,15 +14,12 @@ from meterveil.readers.column import Column
 from meterveil.readers.dates import DateReader
 from meterveil.readers.numbers import parse_numbers
 from meterveil.readers.options import DateOrder, Note, ReadOptions
-from meterveil.readers.stamps import NO_OFFSET, parse_stamps, stamp_kind
+from meterveil.readers.stamps import NO_OFFSET, RANGE, parse_stamps, stamp_kind
 from meterveil.readers.table import Table
 
 Role = Literal["start", "end", "either"]
 _Kind = Literal["moment", "date", "time", "count"]  # A count is the n-th interval of its day.
-_RANGE = re.compile(r"\s+(?:to|bis|tot|-|–)\s+|(?<=:\d\d)(?<![T:]\d\d:\d\d)[-–](?=\d\d?:\d\d\s*$)")
 _COUNT_NAME = re.compile(r"\b(?:hour|hora|ora|stunde|uur|heure|he|period|interval|time)\b")
-_TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
-_FEWEST_TIMES_IN_A_HEADER = 23
 
 
 @dataclass(repr=False)
@@ -50,39 +47,6 @@ class TimeColumns:
     role: Role
     ends: RowStamps | None
     used: list[Column]
-
-
-def one_row_per_interval(table: Table) -> Table:
-    """Unrolls a table that has a row for each day and a column for each time of day."""
-    times = [
-        column
-        for column in table.columns
-        if _TIME_OF_DAY.match(column.name) and stamp_kind(_RANGE.split(column.name)[0]) == "time"
-    ]
-    if len(times) < _FEWEST_TIMES_IN_A_HEADER:
-        return table
-    lines = np.repeat(times[0].lines, len(times))
-
-    def interleaved(name: str, parts: list[Column]) -> Column:
-        blocks = [
-            "\n".join(cell for row in zip(*cells, strict=True) for cell in row)
-            for cells in zip(*(part.cell_blocks() for part in parts), strict=True)
-        ]
-        return Column(name, blocks, lines)
-
-    labels = [
-        interleaved(column.name, [column] * len(times))
-        for column in table.columns
-        if column not in times and not words.SUM_OF_PARTS.search(column.words)
-    ]
-    names = [column.name for column in times]
-    if stamp_kind(names[-1]) and names[-1].lstrip("0") in (":00", ":00:00"):
-        names[-1] = "24:00"
-    day = "\n".join(names)
-    clock = ["\n".join([day] * (block.count("\n") + 1)) for block in times[0].blocks]
-    return replace(
-        table, columns=[*labels, Column("time", clock, lines), interleaved("value", times)]
-    )
 
 
 def read_time_columns(
@@ -136,7 +100,9 @@ def read_time_columns(
         return TimeColumns(stamps, "start", None, used)
     if end and main is not end and end[1] not in counts:
         return TimeColumns(stamps, "start", _read(*end, False, dates), used)
-    return TimeColumns(stamps, "start" if start else "either" if either else "end", None, used)
+    said_above = any(words.ENDS_SAID.search(words.fold(cell)) for cell in table.preamble)
+    role: Role = "start" if start else "end" if said_above or not either else "either"
+    return TimeColumns(stamps, role, None, used)
 
 
 def _has_offset(column: Column) -> bool:
@@ -149,7 +115,7 @@ def _candidates(column: Column, named: bool) -> list[_Candidate]:
     if not sample:
         return []
     # 00:00-05:00 on every row is an offset; a range's end keeps changing.
-    halves = [_RANGE.split(cell) for cell in sample]
+    halves = [RANGE.split(cell) for cell in sample]
     ends = {parts[1] for parts in halves if len(parts) == 2}
     could_be_offset = stamp_kind(sample[0]) == "moment" and len(ends) <= 2
     if len(halves[0]) == 2 and not could_be_offset and all(map(stamp_kind, halves[0])):
@@ -167,7 +133,7 @@ def _candidates(column: Column, named: bool) -> list[_Candidate]:
 def _split_range(column: Column) -> tuple[Column, Column]:
     starts, ends = Column(column.name, [], column.lines), Column(column.name, [], column.lines)
     for cells in column.cell_blocks():
-        halves = [[*_RANGE.split(cell[:200]), ""] for cell in cells]
+        halves = [[*RANGE.split(cell[:200]), ""] for cell in cells]
         starts.blocks.append("\n".join(parts[0] for parts in halves))
         ends.blocks.append("\n".join(parts[1] for parts in halves))
     return starts, ends

@@ -46,15 +46,21 @@ class Timeline:
     def _move_closing_midnights(self) -> bool:
         """Some files write the end of a day's last interval as 00:00 of that same day."""
         wall_s, valid = self._stamps.wall_s, self._stamps.valid
-        rows = np.flatnonzero((wall_s[1:] % DAY_S == 0) & valid[1:]) + 1
-        rows = rows[rows > 1]
-        before_s, earlier_s = wall_s[rows - 1] - wall_s[rows], wall_s[rows - 2] - wall_s[rows]
-        after_s = wall_s[np.minimum(rows + 1, len(wall_s) - 1)] - wall_s[rows]
-        closes = (before_s >= DAY_S - 3600) & (before_s < DAY_S) & (earlier_s < before_s)
-        closes &= (earlier_s > 0) & ((after_s == 0) | (abs(after_s) > DAY_S) | (after_s < 0))
-        if 2 * closes.sum() <= len(rows):
+        leaps_s = abs(np.diff(wall_s))
+        if not ((leaps_s >= DAY_S - 3600) & (leaps_s < DAY_S)).any():
             return False
-        wall_s[rows[closes]] += DAY_S
+        rows = np.flatnonzero(valid)
+        if wall_s[rows[0]] > wall_s[rows[-1]]:
+            rows = rows[::-1]
+        is_new = np.diff(wall_s[rows], prepend=-1) != 0  # Rows of several series share a stamp.
+        stamps_s = wall_s[rows[is_new]]
+        midnights = np.flatnonzero(stamps_s[2:] % DAY_S == 0) + 2
+        before_s, earlier_s = (stamps_s[midnights - back] - stamps_s[midnights] for back in (1, 2))
+        closes = (before_s >= DAY_S - 3600) & (before_s < DAY_S)
+        closes &= (earlier_s > 0) & (earlier_s < before_s)
+        if 2 * closes.sum() <= len(midnights):
+            return False
+        wall_s[rows[np.isin(is_new.cumsum() - 1, midnights[closes])]] += DAY_S
         return True
 
     def place(self, rows: NDArray[np.intp], values: list[NDArray[np.float64]]) -> Placed:

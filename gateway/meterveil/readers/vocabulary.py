@@ -42,6 +42,7 @@ TIME = _words("""
 """)
 START = _words("start* begin* from van vanaf von ab d.?but inicio inizio desde fra fran od dal")
 END = _words("end ends ending ende end(?:time|date|datum) eind* until to tot bis fin fine hasta")
+ENDS_SAID = _words("(?:interval|period|hour)_ending end_of_(?:the_|each_)?(?:interval|period)")
 BOOKKEEPING = _words("revis* updated? created modified published inserted billing")
 UTC = _words("utc gmt")
 
@@ -67,11 +68,12 @@ IMPORT_BY_RANK = (
     _words("value* valeur valor* *wert waarde volum* quantity amount reading state menge"),
 )
 PRODUCTION = _words("generat* produc* produkt* solar pv opwek* erzeug* yield")
-OTHER_QUANTITY = _words("""
+OTHER_QUANTITY = _words(r"""
     [€$£%] cost* price* *kosten *preis prijs prix eur euro usd gbp pence cents? charge* gas* gaz
     water m3 therms? ccf reacti* react blind* inducti* capaciti* k?_?varh? k?_?vah? apparent
-    volt* current amps? factor frequency co2 temp* humidity max* min minimum duration status
-    quality flag id number serial autocons* self battery
+    volt* amps? factor frequency co2 temp* humidity max* minimum duration status
+    quality flag id number serial autocons* self battery (?:p|c|ct|per)_k_?wh
+    (?<!\d\s)min current(?!_(?:power|usage|consum|demand|load))
 """)
 SUM_OF_PARTS = _words("total* totaal gesamt* sum summe som suma")
 PART = _words(r"""
@@ -108,7 +110,7 @@ def unit_in(name: str) -> Unit | None:
 
 
 def is_unit(cell: str) -> bool:
-    return _UNIT.fullmatch(fold(cell).removeprefix("in ")) is not None
+    return _UNIT.fullmatch(re.sub("^(?:in|units?|uom) ", "", fold(cell))) is not None
 
 
 def without_unit(folded: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import signal
 import socket
 import urllib.error
@@ -87,6 +88,19 @@ def test_status_metrics_and_a_second_instance(mosquitto, tmp_path):
     stopped = status(config)
     keys = "running", "readings", "slots_released", "slots_filled", "outbox", "model"
     assert [stopped[key] for key in keys] == [False, 2, 3, 2, 0, "toy"]
+
+
+def test_a_disk_with_no_room_at_the_start_is_named_and_worth_a_restart(mosquitto, tmp_path):
+    def leave_no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2048, 2048))
+
+    config = write_config(tmp_path, mosquitto.url, {"kind": "simulator", "days": 1})
+    [message] = meterveil(
+        "run", "-c", config, exit_code=1, preexec_fn=leave_no_room
+    ).stderr.splitlines()
+    assert "state.db" in message and "free space" in message
+    meterveil("run", "-c", config)
+    assert status(config)["slots_released"] == 96
 
 
 def test_wrong_settings_are_one_message(tmp_path):

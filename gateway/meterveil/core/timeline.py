@@ -44,7 +44,7 @@ class ReleasedTime:
 
     def record(self, start_s: NDArray[np.int64], slot_s: int) -> None:
         if len(start_s):
-            starts_s = np.unique(start_s)
+            starts_s = np.sort(start_s)
             pieces = np.split(starts_s, np.flatnonzero(np.diff(starts_s) > DAY_S) + 1)
             self.runs = _merged(self.runs + [[int(p[0]), int(p[-1]) + slot_s] for p in pieces])
 

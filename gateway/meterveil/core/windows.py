@@ -85,7 +85,7 @@ class Windows:
         """Closes the windows that have ended by then."""
         length_s, floor_s = self._summariser.window_s, self._summariser.window_start_s
         open_s = self._open_s[rows]
-        for start_s in np.unique(open_s[(open_s > 0) & (open_s + length_s <= until_s)]).tolist():
+        for start_s in sorted(set(open_s[(open_s > 0) & (open_s + length_s <= until_s)].tolist())):
             self._close(rows[open_s == start_s], start_s)
         if self._always:
             first_s = int(floor_s(until_s - _LONGEST_CATCH_UP_S))

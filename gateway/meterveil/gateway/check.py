@@ -12,7 +12,7 @@ from meterveil.core.releaser import Releaser
 from meterveil.gateway.models import active_bundles
 from meterveil.gateway.roster import Group
 from meterveil.gateway.settings import Settings
-from meterveil.gateway.state import DATABASE_NAME, DiskError, read_only
+from meterveil.gateway.state import DATABASE_NAME, DiskError, check_integrity, read_only
 from meterveil.gateway.status import ask_daemon
 from meterveil.sources.mqtt_connection import Connection, Unreachable
 from meterveil.sources.mqtt_settings import BrokerSettings
@@ -82,6 +82,7 @@ def _check_state(settings: Settings) -> dict[tuple[str, str], str]:
         return {}
     try:
         with read_only(folder) as database:
+            check_integrity(database)
             rows = database.execute("SELECT source, name, pseudonym FROM meter LIMIT 1000")
             return {(source, name): pseudonym for source, name, pseudonym in rows}
     except DiskError as error:

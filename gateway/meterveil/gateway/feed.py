@@ -18,7 +18,7 @@ from meterveil.gateway.engine import Engine
 from meterveil.gateway.logs import Complaints, log
 from meterveil.gateway.roster import LONGEST_DOWNTIME_S, AdmissionError, Group, Meter
 
-_SLOTS_PER_REPLAY_COMMIT = 4096
+_SLOTS_PER_REPLAY_COMMIT = 1024  # For one meter. More sites get longer pieces, to share the work.
 _LARGEST_SKEW_S = 300
 _LATEST_S = 7_258_118_400  # The year 2200.
 _RELEASE_QUIET_S = 0.1
@@ -131,8 +131,9 @@ class Feed:
             int((site.start_s >= meter.track.released_until_s).sum())
             for meter, site in admitted.items()
         )
+        piece_size = max(_SLOTS_PER_REPLAY_COMMIT, 32 * len(meters))
         for piece in history_pieces(
-            list(admitted.values()), engine.settings.slot_minutes, _SLOTS_PER_REPLAY_COMMIT
+            list(admitted.values()), engine.settings.slot_minutes, piece_size
         ):
             while engine.outbox_full or engine.disk.latest:
                 engine.progress.clear()

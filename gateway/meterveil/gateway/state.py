@@ -91,6 +91,11 @@ def _refusal(path: Path, error: sqlite3.Error) -> Exception:
     return damaged(path)
 
 
+def check_integrity(database: sqlite3.Connection) -> None:
+    if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+        raise sqlite3.DatabaseError
+
+
 def read_facts(database: sqlite3.Connection) -> dict[str, Any]:
     try:
         facts: dict[str, Any] = json.loads(
@@ -109,8 +114,7 @@ class Store:
             if not self.path.exists():
                 _create(self.path)
             with read_only(folder, alone=True) as database:
-                if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                    raise damaged(self.path)
+                check_integrity(database)
                 self.facts = read_facts(database)
                 self.outbox_size, self._last_message = database.execute(
                     "SELECT count(*), coalesce(max(id), 0) FROM outbox"
@@ -122,6 +126,8 @@ class Store:
             os.close(self._lock)
             if isinstance(error, sqlite3.Error):
                 raise _refusal(self.path, error) from None
+            if isinstance(error, OSError):
+                raise DiskError(f"{self.path}: {error.strerror}; check the disk") from None
             raise
 
     def meters(self) -> Iterator[tuple[MeterRow, bytes, Track]]:

@@ -1,6 +1,7 @@
 """The real command, a real broker and a real database, with each of them failing in turn."""
 
 import random
+import signal
 import sqlite3
 import time
 from collections import Counter
@@ -35,13 +36,15 @@ def test_killing_collectors_at_random_loses_and_doubles_nothing(
         names = [f"m{meter}" for meter in range(METERS)]
         publish(mosquitto.url, summaries(names, [[300] * 672] * METERS))
         for _ in range(kills):
-            before = stored(database)
             load = [message for at in range(quarters, quarters + 40) for message in slot_of_all(at)]
             quarters += 40
-            publishing = publisher.submit(publish, mosquitto.url, load)
-            wait_until(lambda before=before: stored(database) > before)
-            time.sleep(rng.uniform(0, 0.15))  # Only picks the moment.
+            # A backlog makes sure that the victim is busy, since it outruns the publisher.
             victim = rng.choice(collectors)
+            victim.process.send_signal(signal.SIGSTOP)
+            publish(mosquitto.url, load[:-1000])
+            publishing = publisher.submit(publish, mosquitto.url, load[-1000:])
+            victim.process.send_signal(signal.SIGCONT)
+            time.sleep(rng.uniform(0.01, 0.15))  # Only picks the moment.
             victim.kill()
             victim.start()
             publishing.result()

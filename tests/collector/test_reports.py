@@ -1,10 +1,14 @@
+import json
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from meterveil.collector.distribution import LoadTime
 from meterveil.collector.feeder_file import read_feeder_file
+from meterveil.collector.schema import open_database
 from meterveil.core.errors import InputError
 from meterveil.core.messages import SummaryMessage
 from tests.support.collecting import (
@@ -97,6 +101,33 @@ def test_a_summary_with_only_granules_is_merged_without_an_interval(database):
     assert [(band["share"], band["share_low"]) for band in bands] == [(0.5, None)] * 2
     assert bands[0]["lower_w"] <= 400 < bands[0]["upper_w"]
     assert bands[1]["lower_w"] is None
+
+
+def test_no_valid_summary_breaks_the_reports(tmp_path_factory):
+    watts = st.floats(0, 9e9) | st.integers(0, 3)
+    count = st.integers(-(10**12), 10**12) | st.integers(-3, 3)
+
+    @given(st.data(), st.lists(watts, min_size=3, max_size=6, unique=True).map(sorted))
+    def check(data, edges_w):
+        granule = dict(zip(("lower_w", "center_w", "upper_w"), edges_w, strict=False))
+        fields = {"epsilon": 1, "of": "raw", "protects": "day", "minutes": 60, "framework": "\0"}
+        fields["granules"] = [granule | {"share": data.draw(st.floats(0, 1))}]
+        histogram = {
+            "edges_w": edges_w,
+            "counts": [data.draw(count) for _ in edges_w[1:]],
+            "missing": data.draw(count),
+            "noise_scale": data.draw(st.floats(0, 1e12)),
+        }
+        sent = {"a": fields, "b": fields | {"histogram": histogram}}
+        url = f"sqlite:///{tmp_path_factory.mktemp('odd')}/c.db"
+        with open_database(url, create=True) as database:
+            outcome = deliver(database, [document(m, "summary", f) for m, f in sent.items()])
+            assert len(outcome.stored.documents) == 2
+            for name in ("distribution", "granules"):
+                rows = json.loads(json.dumps(report(database, name), allow_nan=False))
+                assert all(0 <= row["share"] <= 1 for row in rows)
+
+    check()
 
 
 @pytest.mark.parametrize(("meters", "of"), [(1, "released"), (30, "raw")])

@@ -61,8 +61,8 @@ def _print_errors(findings: "ModelFindings") -> None:
     if feeder := findings.feeder:
         members = "homes" if feeder.made_of == "sites" else "weeks of this home"
         print(f"  Feeder error    {feeder.ne2:4.0%}  over the sum of {feeder.members} {members}")
-        print(f"  Feeder energy   {energy_error(feeder.true, feeder.released_w):+4.0%}")
-        print(f"  Feeder peak     {feeder.peak_error:+4.0%}")
+        print(f"  Feeder energy   {energy_error(feeder.true, feeder.released_w):+z4.0%}")
+        print(f"  Feeder peak     {feeder.peak_error:+z4.0%}")
 
 
 def _print_next_steps() -> None:

@@ -19,6 +19,7 @@ from meterveil.core.series import DAY_S
 _WEEK_S = 7 * DAY_S
 ALARM_LASTS_S = _WEEK_S
 _NO_LIMIT = 2**62
+_MOST_GROUPS = 20
 _MAX_CURVE_ROWS = 500_000
 _GROUP = "group of basis start end summaries"
 _HAS_METERS = "EXISTS (SELECT 1 FROM meters WHERE meters.feeder_key = feeders.feeder_key)"
@@ -191,7 +192,7 @@ class Reports:
             if layout in groups:
                 start_s, total = min(start_s, groups[layout][0]), total + groups[layout][2]
             groups[layout] = start_s, end_s, total
-        ordered = sorted(groups.values(), key=lambda group: -group[2].summaries)
+        ordered = sorted(groups.values(), key=lambda group: -group[2].summaries)[:_MOST_GROUPS]
         return [
             ((number, total.of, total.basis, _text(start_s), _text(end_s), total.summaries), total)
             for number, (start_s, end_s, total) in enumerate(ordered, 1)

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 
 from meterveil.audit import assessment
 from meterveil.cli.main import main
+from meterveil.gateway.model_store import ALL_SOURCES, InstalledModel, ModelStore
 from meterveil.readers.plain import write_plain
 from meterveil.simulator.sites import simulate_site
 from tests.support.audited_models import BODIES, known_model
@@ -102,6 +104,27 @@ def test_too_little_data_fails_a_gate_but_is_no_error(audit, tmp_path):
         "timestamp,power_w\n2025-01-01T00:00Z,0\n2025-01-01T00:15Z,0"
     )
     assert "too few readings" in audit("tiny.csv --model pass-through -o -")[0]
+
+
+def test_a_gateways_own_settings_are_audited(audit, tmp_path):
+    settings = """
+        state_dir = "state"
+        slot_minutes = 60
+        uplink.url = "mqtt://127.0.0.1:1883"
+        summary.window = "day"
+        stream.round_w = 1000
+        source = [{kind = "file", path = "home.csv"}]
+    """
+    (tmp_path / "gateway.toml").write_text(settings)
+    content = (tmp_path / "pass-through").read_bytes()
+    digest = hashlib.sha256(content).hexdigest()
+    model = InstalledModel(sha256=digest, name="", slot_minutes=60, installed="", signed_by=None)
+    ModelStore(tmp_path / "state").add(ALL_SOURCES, content, model)
+    found, _ = audit("short.csv -c gateway.toml --json")
+    assert found["model"] == "pass-through"
+    assert found["ne2"] > 0.1 and found["sites"][0]["summaries"] == 3
+    (tmp_path / "gateway.toml").write_text(settings + "stream.enabled = false")
+    assert "no readings to attack" in audit("short.csv -c gateway.toml", exit_code=2)[1]
 
 
 @pytest.mark.parametrize(

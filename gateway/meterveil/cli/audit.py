@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from tqdm import tqdm
 
@@ -18,6 +19,10 @@ from meterveil.cli.private_file import write_private
 from meterveil.core.bundle import Bundle
 from meterveil.core.errors import InputError
 from meterveil.core.series import SLOT_MINUTES, LoadSeries
+from meterveil.core.stream_settings import StreamSettings
+from meterveil.gateway.models import active_bundles
+from meterveil.gateway.settings import Settings, load_settings
+from meterveil.granules.summary import SummarySettings
 from meterveil.measures.alignment import usual_interval_s
 
 SHIPPED = "shipped"
@@ -39,6 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=SLOT_MINUTES,
         help="default: the model's, or the shortest that the files' intervals fill",
     )
+    add(
+        "-c",
+        "--config",
+        type=Path,
+        help="a gateway's settings: audit its model, slots, time zone, rounding and summaries",
+    )
     add("-o", "--output", metavar="HTML", help="write the page, which holds the true readings")
     add("--json", action="store_true", help="print the findings as one JSON object")
     add(
@@ -54,8 +65,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _check_options(arguments)
+    settings = _adopt_settings(arguments) if arguments.config else None
     sites = [read_file(path, arguments) for path in arguments.files]
-    bundles = _bundles(arguments, sites)
+    if settings and not arguments.model:
+        bundles = [_bundle_in_use(settings, arguments.config)]
+    else:
+        bundles = _bundles(arguments, sites)
     for bundle in bundles:
         for path, site in zip(arguments.files, sites, strict=True):
             check_presence(bundle, site, path)
@@ -68,16 +83,14 @@ def run(arguments: argparse.Namespace) -> int:
 
     site_names = _distinct([path.name for path in arguments.files], list(map(str, arguments.files)))
     model_names = _distinct([bundle.manifest.name for bundle in bundles], arguments.model)
-    layout = "auditing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    with tqdm(
-        total=len(bundles) * len(sites) + 1e-6, bar_format=layout, disable=None, leave=False
-    ) as bar:
-        models = [
-            Auditor(
-                bundle, quick=arguments.quick, seed=arguments.seed, on_progress=bar.update
-            ).audit(name, list(zip(site_names, sites, strict=True)))
-            for name, bundle in zip(model_names, bundles, strict=True)
-        ]
+    named_sites = list(zip(site_names, sites, strict=True))
+    summary = settings.summary if settings else SummarySettings()
+    stream = settings.stream if settings else StreamSettings()
+    models = []
+    for name, bundle in zip(model_names, bundles, strict=True):
+        with _progress_bar(name, len(sites)) as bar:
+            auditor = Auditor(bundle, summary, stream, arguments.quick, arguments.seed, bar.update)
+            models.append(auditor.audit(name, named_sites))
 
     if arguments.output == "-":
         sys.stdout.buffer.write(render_page(models).encode())
@@ -93,6 +106,12 @@ def run(arguments: argparse.Namespace) -> int:
         _note(why)
         return 1
     return 0
+
+
+def _progress_bar(name: str, sites: int) -> "tqdm[NoReturn]":
+    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    total = sites + 1e-6  # Shares of a site add up with rounding error, and tqdm warns past 100%.
+    return tqdm(desc=name, total=total, bar_format=layout, disable=None, leave=False)
 
 
 def _note(text: str) -> None:
@@ -119,8 +138,28 @@ def _check_options(arguments: argparse.Namespace) -> None:
     output = Path(arguments.output)
     if output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
         raise InputError(f"{output}: cannot write the page there; give -o another name")
-    if output.resolve() in (Path(each).resolve() for each in (*arguments.files, *arguments.model)):
+    inputs = (*arguments.files, *arguments.model, arguments.config)
+    if output.resolve() in (Path(each).resolve() for each in inputs if each):
         raise InputError(f"{output}: this is an input; give -o another name")
+
+
+def _adopt_settings(arguments: argparse.Namespace) -> Settings:
+    """Options that were not given take the gateway's values."""
+    settings = load_settings(arguments.config)
+    if not settings.stream.enabled:
+        raise InputError(f"{arguments.config}: [stream] is off, so there are no readings to attack")
+    if settings.bill.enabled:
+        _note("this gateway also publishes exact monthly totals, which the audit does not attack")
+    arguments.timezone = arguments.timezone or settings.timezone
+    arguments.slot_minutes = arguments.slot_minutes or settings.slot_minutes
+    return settings
+
+
+def _bundle_in_use(settings: Settings, config: Path) -> Bundle:
+    first, *others = active_bundles(settings)
+    if any(other.graph != first.graph for other in others):
+        raise InputError(f"{config}: its sources use different models; choose one with --model")
+    return first
 
 
 def _bundles(arguments: argparse.Namespace, sites: Sequence[LoadSeries]) -> list[Bundle]:

@@ -24,6 +24,7 @@ from meterveil.audit.holiday_search import own_holidays, spliced_holidays
 from meterveil.audit.leak import Attack, run_attacks, why_unscorable, worst
 from meterveil.core.bundle import Bundle
 from meterveil.core.series import SLOT_MINUTES, LoadSeries
+from meterveil.core.stream_settings import StreamSettings
 from meterveil.gateway.offline import publish_series
 from meterveil.granules.summary import SummarySettings
 from meterveil.measures.alignment import usual_interval_s
@@ -39,6 +40,7 @@ _SHORT_RELEASES = 3
 class Auditor:
     bundle: Bundle
     summary: SummarySettings = field(default_factory=SummarySettings)
+    stream: StreamSettings = field(default_factory=StreamSettings)
     quick: bool = False
     seed: int = 0
     on_progress: Callable[[float], object] = lambda _: None  # Hears shares of a site.
@@ -60,7 +62,11 @@ class Auditor:
         true = labelled_days(series, slot_minutes)
         releases = _SHORT_RELEASES if len(true) < _SHORT_DAYS else 1
         publish = partial(
-            publish_series, bundle=self.bundle, random_bytes=rng.bytes, summary=self.summary
+            publish_series,
+            bundle=self.bundle,
+            random_bytes=rng.bytes,
+            summary=self.summary,
+            stream=self.stream,
         )
         published = publish([series] * releases)
         releases_w = [fold_days(each.series, slot_minutes).power_w for each in published]

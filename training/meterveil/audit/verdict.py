@@ -45,9 +45,12 @@ def _grade(model: ModelFindings, leak: Leak | None) -> tuple[Grade, str]:
         return "cannot tell", "Cannot tell: the result is too uncertain. Give more weeks of data."
     if leak.value >= LEAKS_FROM:
         return "leaks", "Yes. What is published still shows when nobody is in."
+    holidays_show = (model.holiday_auc or 0) >= HOLIDAYS_SHOW_FROM
+    if leak.high >= HIDES_BELOW and holidays_show:
+        return "partly hides", "Partly. Hours out are harder to tell, but days away still show."
     if leak.high >= HIDES_BELOW:
         return "partly hides", "Partly. It is harder to tell when nobody is in, but signs remain."
-    if (model.holiday_auc or 0) >= HOLIDAYS_SHOW_FROM:
+    if holidays_show:
         return "partly hides", "Hardly from hour to hour, but whole days away still show."
     if any(exposure.leak.value >= LEAKS_FROM for exposure in model.exposures):
         return "partly hides", "Hardly at most sites, but some still show when nobody is in."

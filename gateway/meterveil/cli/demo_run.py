@@ -19,7 +19,7 @@ from meterveil.collector.subscriber import Collector, CollectorSettings
 from meterveil.core.errors import InputError
 from meterveil.core.messages import SummaryMessage, encode_reading, topic
 from meterveil.core.series import LoadSeries
-from meterveil.gateway.logs import first_error
+from meterveil.core.task_errors import first_error
 from meterveil.gateway.settings import load_settings
 from meterveil.gateway.status import gateway_status
 from meterveil.readers.plain import write_plain

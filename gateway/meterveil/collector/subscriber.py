@@ -19,6 +19,7 @@ from meterveil.collector.seats import stand_in_for_absent, take_seat
 from meterveil.collector.store import Outcome, store
 from meterveil.core.errors import InputError
 from meterveil.core.messages import topic, utc_text
+from meterveil.core.task_errors import first_error
 from meterveil.sources.mqtt_session import Message
 from meterveil.sources.mqtt_settings import BrokerSettings
 
@@ -62,10 +63,10 @@ class Collector:
                 with open_database(self.settings.database_url) as database:
                     await self._collect(database)
             except* InputError as errors:
-                refusal = _first(errors)
+                refusal = first_error(errors)
             except* DatabaseError as errors:
                 if self._may_report("database"):
-                    log.error("cannot store; trying again", cause=str(_first(errors)))
+                    log.error("cannot store; trying again", cause=str(first_error(errors)))
             if refusal:
                 raise refusal
             await asyncio.sleep(_RETRY_S)
@@ -141,10 +142,6 @@ class Collector:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RETENTION_EVERY_S):
                     await self._chores_due.wait()
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 async def _in_steps(steps: Iterator[int]) -> AsyncIterator[int]:

@@ -1,0 +1,26 @@
+"""What the training loop and the exporter ask of a recipe and of its releaser."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+
+class StepReleaser(nn.Module, ABC):
+    noise_size: int
+    state_size: int
+
+    @abstractmethod
+    def forward(self, slot: Tensor, noise: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """One slot for a batch of sites, giving watts and the next state: the exported graph."""
+
+
+class Recipe(nn.Module, ABC):
+    """Its `state_dict`, its optimizers and torch's generator are all that a resumed run needs."""
+
+    releaser: StepReleaser
+    optimizers: list[Optimizer]
+
+    @abstractmethod
+    def step(self, progress: float) -> dict[str, float]:
+        """One training iteration, `progress` of the way through. Gives figures to show."""

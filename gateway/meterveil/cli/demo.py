@@ -53,11 +53,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _print_errors(findings: "ModelFindings") -> None:
-    from meterveil.audit.distortion import energy_error, ne2
+    from meterveil.audit.distortion import energy_error
 
-    each = sorted(ne2(site.true, site.released_w) for site in findings.sites)
     print("\nError against the truth (NE2: 0% is exact, 100% is as large as the load)")
-    print(f"  A typical home  {each[len(each) // 2]:4.0%}  the price of hiding its occupancy")
+    print(f"  A typical home  {findings.ne2:4.0%}  the price of hiding its occupancy")
     if feeder := findings.feeder:
         members = "homes" if feeder.made_of == "sites" else "weeks of this home"
         print(f"  Feeder error    {feeder.ne2:4.0%}  over the sum of {feeder.members} {members}")

@@ -77,7 +77,7 @@ build_release() {
     "$python" -m venv "$release"
     "$release/bin/python" -m pip install --quiet --disable-pip-version-check --no-cache-dir "$package"
     "$release/bin/python" -c 'import meterveil.core.releaser'
-    # The new version must understand the settings and the models that are there.
+    # The new version must understand the settings and the index of installed models.
     if [ -e "$settings" ]; then
         "$release/bin/meterveil" model list -c "$settings" >/dev/null
     fi

@@ -66,7 +66,8 @@ def test_the_daemon_keeps_within_the_sandbox_and_notifies(tmp_path, mosquitto):
         environment |= {"PYTHONDONTWRITEBYTECODE": "1"}
         command = [program("strace"), "-f", "-o", log, *METERVEIL, "run", "-c", config]
         subprocess.run(command, env=environment, check=True, capture_output=True)
-        assert b"READY=1" in systemd.recv(4096, socket.MSG_DONTWAIT)
+        while b"READY=1" not in systemd.recv(4096, socket.MSG_DONTWAIT):
+            pass  # `recv` raises once the messages run out.
 
     trace = log.read_text()
     allowed, denied, excepted = map(system_calls, values("SystemCallFilter"))

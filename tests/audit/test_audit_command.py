@@ -106,6 +106,15 @@ def test_too_little_data_fails_a_gate_but_is_no_error(audit, tmp_path):
     assert "too few readings" in audit("tiny.csv --model pass-through -o -")[0]
 
 
+def test_the_shipped_model_is_chosen_to_fit_the_file(audit):
+    write_plain(simulate_site(2, 3, interval_s=1800), "half-hourly.csv")
+    assert audit("half-hourly.csv --json")[0]["slot_minutes"] == 30
+    found, _ = audit("short.csv --model rescaled --model shipped --json")
+    assert found["compared_with"]["slot_minutes"] == 60
+    found, _ = audit("half-hourly.csv --slot-minutes 15 --json")
+    assert "30 minutes apart" in found["sites"][0]["cautions"][0]
+
+
 def test_a_gateways_own_settings_are_audited(audit, tmp_path):
     settings = """
         state_dir = "state"

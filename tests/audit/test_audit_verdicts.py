@@ -56,7 +56,7 @@ def test_a_delayed_release_is_moved_back_and_noise_is_left_alone():
     noise = np.random.default_rng(0).lognormal(0, 0.3, true.power_w.shape)
     decoded = decoded_releases(true, np.roll(true.power_w * noise, 130))
     assert decoded["delay"] == pytest.approx(true.power_w * noise)
-    assert "delay" not in decoded_releases(true, true.power_w * noise)
+    assert decoded_releases(true, (true.power_w * noise).round(-1)) == {}
     assert decoded_releases(true, 300 * noise) == {}
 
 

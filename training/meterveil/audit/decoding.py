@@ -13,6 +13,7 @@ from meterveil.training.days import Days
 Floats = NDArray[np.float64]
 
 _MODULI_W = (20, 30, 40, 50, 70, 100, 200, 500, 1000)
+_SIZE_CUTS = np.linspace(0, 1, 17)[1:-1]
 _LONGEST_DELAY_DAYS = 7
 _TELLING_CORRELATION = 0.2
 
@@ -37,17 +38,27 @@ def _correlation(first: Floats, second: Floats) -> float:
 
 
 def _from_low_digits(level: Floats, released_w: Floats) -> Floats | None:
-    def decode(modulus_w: int) -> Floats:
-        residue = np.rint(released_w).astype(np.int64) % modulus_w
-        guess, odd_day = np.empty_like(level), np.arange(len(level)) % 2 == 1
-        for taught in (odd_day, ~odd_day):  # No day is decoded by a table that it helped to make.
-            sums = np.bincount(residue[taught].ravel(), level[taught].ravel(), modulus_w)
-            counts = np.bincount(residue[taught].ravel(), minlength=modulus_w)
-            guess[~taught] = (sums / (counts + 5))[residue[~taught]]
-        return guess
+    # Digits count only for what they add to the size of a value, which any attacker sees.
+    size = np.searchsorted(np.quantile(released_w, _SIZE_CUTS), released_w)
+    unexplained = level - _look_up(size, level)
+    rounded_w = np.rint(released_w).astype(np.int64)
+    correlation, modulus_w = max(
+        (_correlation(_unusual(_look_up(rounded_w % each_w, unexplained)), unexplained), each_w)
+        for each_w in _MODULI_W
+    )
+    if correlation < _TELLING_CORRELATION:
+        return None
+    return np.exp(_look_up(rounded_w % modulus_w, level))
 
-    best = max(map(decode, _MODULI_W), key=lambda guess: _correlation(_unusual(guess), level))
-    return np.exp(best) if _correlation(_unusual(best), level) > _TELLING_CORRELATION else None
+
+def _look_up(code: NDArray[np.int64], values: Floats) -> Floats:
+    """The mean value for each code. No day is decoded by a table that it helped to make."""
+    guess, odd_day, codes = np.empty_like(values), np.arange(len(values)) % 2 == 1, code.max() + 1
+    for taught in (odd_day, ~odd_day):
+        sums = np.bincount(code[taught].ravel(), values[taught].ravel(), codes)
+        counts = np.bincount(code[taught].ravel(), minlength=codes)
+        guess[~taught] = (sums / (counts + 5))[code[~taught]]
+    return guess
 
 
 def _without_delay(level: Floats, released_level: Floats, released_w: Floats) -> Floats | None:

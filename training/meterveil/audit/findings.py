@@ -149,6 +149,10 @@ class ModelFindings:
         return [site.exposure for site in self.sites if site.exposure]
 
     @property
+    def _days(self) -> list[float]:
+        return [site.days for site in self.sites]
+
+    @property
     def leak(self) -> Leak | None:
         """The mean over the sites that could be scored, whose errors are independent."""
         leaks = [exposure.leak for exposure in self.exposures]
@@ -161,11 +165,11 @@ class ModelFindings:
 
     @property
     def ne2(self) -> float:
-        return fmean(site.ne2 for site in self.sites)
+        return fmean([site.ne2 for site in self.sites], self._days)
 
     @property
     def energy_error(self) -> float:
-        return fmean(site.energy_error for site in self.sites)
+        return fmean([site.energy_error for site in self.sites], self._days)
 
     @property
     def holiday_auc(self) -> float | None:

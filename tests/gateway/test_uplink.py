@@ -22,6 +22,8 @@ from tests.support.gateway import (
 from tests.support.gateway_certificates import Authority
 from tests.support.graphs import NOISY
 
+CONNACK, PINGRESP = 0x20, 0xD0
+
 
 def history(folder, name="home", slots=4):
     return {
@@ -38,7 +40,9 @@ async def fault(daemon):
 class Relay:
     """Stands between a gateway and its broker, and can go deaf without closing anything."""
 
-    def __init__(self, broker):
+    def __init__(self, broker, passing=(CONNACK,)):
+        """Packets of the `passing` types get through even then."""
+        self._passing = passing
         self._broker, self.from_broker = broker, True
         self.sent = []
 
@@ -54,8 +58,9 @@ class Relay:
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._broker.port)
         await asyncio.gather(
             self._copy(near_reader, far_writer, lambda data: not self.sent.append(data)),
-            # A CONNACK always passes, so that the gateway goes on to publish.
-            self._copy(far_reader, near_writer, lambda data: self.from_broker or data[0] == 0x20),
+            self._copy(
+                far_reader, near_writer, lambda data: self.from_broker or data[0] in self._passing
+            ),
             return_exceptions=True,
         )
 
@@ -86,9 +91,12 @@ async def test_thirty_days_wait_for_a_broker_that_was_absent_at_boot(tmp_path):
     assert outbox(tmp_path) == []
 
 
-async def test_a_half_open_link_is_noticed_and_the_same_bytes_are_sent_again(mosquitto, tmp_path):
+@pytest.mark.parametrize("passing", [(CONNACK,), (CONNACK, PINGRESP)])
+async def test_a_half_open_link_is_noticed_and_the_same_bytes_are_sent_again(
+    mosquitto, tmp_path, passing
+):
     with Peer(mosquitto) as peer:
-        async with Relay(mosquitto) as relay:
+        async with Relay(mosquitto, passing) as relay:
             relay.from_broker = False
             uplink = {"keepalive_s": 1}
             config = write_config(
@@ -129,15 +137,15 @@ async def test_a_replay_waits_while_the_outbox_is_full(mosquitto, tmp_path):
         async with Relay(mosquitto) as relay:
             relay.from_broker = False
             uplink = {"outbox_limit": 100, "keepalive_s": 1}
-            source = history(tmp_path, slots=4200)
+            source = history(tmp_path, slots=2100)
             async with in_process(
                 write_config(tmp_path, relay.url, source, uplink=uplink)
             ) as daemon:
                 await eventually(lambda: daemon.engine.outbox.latest)
-                assert daemon.health()["slots_released"] < 4200
+                assert daemon.health()["slots_released"] < 2100
                 relay.from_broker = True
                 await daemon.task
-        await eventually(lambda: len(set(peer.messages.starts_s())) == 4200)
+        await eventually(lambda: len(set(peer.messages.starts_s())) == 2100)
 
 
 @pytest.mark.parametrize(

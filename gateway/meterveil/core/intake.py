@@ -216,6 +216,10 @@ class Intake:
                 self._sums(start_s)
                 start_s += self._slot_s
 
+    @property
+    def open_slots(self) -> int:
+        return len(self._open)
+
     def has_slots_before(self, until_s: float) -> bool:
         return bool(self._open) and min(self._open) + self._slot_s <= until_s
 

@@ -70,8 +70,7 @@ class Engine:
         self.outbox = Complaints(logging.ERROR)
         self.model = Complaints(logging.ERROR)
         self.progress = asyncio.Event()  # Set after each commit and delivery.
-        self._acknowledgements: list[Callable[[], None]] = []
-        self._unacknowledged = 0
+        self._receipts: dict[Group, tuple[Callable[[], None], int]] = {}
         self._first_s: float | None = None  # When the oldest uncommitted change was asked for.
         self._last_s = self._quiet_s = 0.0
         self._commit_at_s: float | None = None
@@ -91,6 +90,10 @@ class Engine:
             limit=limit,
         )
         return True
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.outbox_full or self.disk.latest is not None
 
     def closing(self, group: Group, discard: bool = False) -> Closing:
         """Called between slots, which is where a newly installed model takes over."""
@@ -131,7 +134,7 @@ class Engine:
         """Releases what the meters' own stamps have closed, commits, and acknowledges."""
         held = False
         for group in self.fleet.groups:
-            if group.due and (self.outbox_full or self.disk.latest):
+            if group.due and self.is_blocked:
                 held = True  # The broker keeps what we do not acknowledge.
             elif group.due:
                 due = sorted(group.due, key=attrgetter("row"))
@@ -141,10 +144,9 @@ class Engine:
         if not self.commit() or held:
             self._commit_by(asyncio.get_running_loop().time() + _RETRY_S)
             return False
-        for acknowledge in self._acknowledgements:
+        for acknowledge, _ in self._receipts.values():
             acknowledge()
-        self._acknowledgements.clear()
-        self._unacknowledged = 0
+        self._receipts.clear()
         return True
 
     def commit(self) -> bool:
@@ -167,13 +169,11 @@ class Engine:
             log.info("the state is written again")
         return True
 
-    def after_commit(
-        self, acknowledge: Callable[[], None] | None, count: int, quiet_s: float
-    ) -> None:
+    def after_commit(self, group: Group, acknowledge: Callable[[], None], count: int) -> None:
+        self._receipts[group] = acknowledge, count
+
+    def flush_soon(self, quiet_s: float) -> None:
         """Gathers changes until their sender pauses, as one commit serves any number of them."""
-        if acknowledge:
-            self._acknowledgements.append(acknowledge)
-        self._unacknowledged += count
         self._last_s, self._quiet_s = asyncio.get_running_loop().time(), quiet_s
         if self._first_s is None:
             self._first_s = self._last_s
@@ -185,11 +185,12 @@ class Engine:
             return 0.0
         if self.disk.latest or self.outbox.latest:
             return self._first_s + _RETRY_S
-        if self._unacknowledged >= RECEIVE_MAXIMUM // 2:
+        unacknowledged = sum(count for _, count in self._receipts.values())
+        if unacknowledged >= RECEIVE_MAXIMUM // 2:
             return self._first_s
         releasing = any(group.due for group in self.fleet.groups)
         latest_s = self._first_s + (_LONGEST_RELEASE_WAIT_S if releasing else _LONGEST_WAIT_S)
-        if releasing or self._unacknowledged >= _SMALLEST_WINDOW:
+        if releasing or unacknowledged >= _SMALLEST_WINDOW:
             return min(self._last_s + self._quiet_s, latest_s)
         return latest_s
 
@@ -203,7 +204,7 @@ class Engine:
         if delivered >= _MESSAGES_PER_COMMIT and not self.disk.latest:
             self.commit()
         elif delivered > 64 and not self.uplink.waiting:
-            self.after_commit(None, 0, self._quiet_s)
+            self.flush_soon(self._quiet_s)
         self.progress.set()
 
     async def run(self) -> None:

@@ -19,6 +19,7 @@ from meterveil.gateway.logs import Complaints, log
 from meterveil.gateway.roster import LONGEST_DOWNTIME_S, AdmissionError, Group, Meter
 
 _SLOTS_PER_REPLAY_COMMIT = 1024  # For one meter. More sites get longer pieces, to share the work.
+_MOST_OPEN_SLOTS = 256
 _LARGEST_SKEW_S = 300
 _LATEST_S = 7_258_118_400  # The year 2200.
 _RELEASE_QUIET_S = 0.1
@@ -64,7 +65,8 @@ class Feed:
 
     def after_commit(self, acknowledge: Callable[[], None], count: int, quiet_s: float) -> None:
         if count or self.group.due:
-            self._engine.after_commit(acknowledge, count, quiet_s)
+            self._engine.after_commit(self.group, acknowledge, count)
+            self._engine.flush_soon(quiet_s)
 
     def admit(self, name: str) -> Meter | None:
         try:
@@ -102,10 +104,15 @@ class Feed:
             slot = intake.settled_s // self._slot_s
             cause = intake.add_stamped(time_s, reading, now_s)
             if intake.settled_s // self._slot_s > slot:
-                self.group.due.add(found)
-                if not self._queued:
-                    self._engine.after_commit(None, 0, _RELEASE_QUIET_S)
+                self._release_soon(found)
         return self.problem(cause, meter) if cause else None
+
+    def _release_soon(self, meter: Meter) -> None:
+        self.group.due.add(meter)
+        if meter.intake.open_slots >= _MOST_OPEN_SLOTS and not self._engine.is_blocked:
+            self._engine.flush()  # One meter's backlog is not gathered in memory.
+        elif not self._queued:
+            self._engine.flush_soon(_RELEASE_QUIET_S)
 
     def finish(self) -> None:
         """The source has ended, which by the readings' clock closes its last slots."""
@@ -135,7 +142,7 @@ class Feed:
         for piece in history_pieces(
             list(admitted.values()), engine.settings.slot_minutes, piece_size
         ):
-            while engine.outbox_full or engine.disk.latest:
+            while engine.is_blocked:
                 engine.progress.clear()
                 await engine.progress.wait()
             closing, faults = engine.closing(self.group), self._totals.model_faults

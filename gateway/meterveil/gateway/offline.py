@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from meterveil.granules.summary import SummarySettings
 
 _SLOTS_PER_PIECE = 2**17
-_SITES_PER_BATCH = METERS_PER_BATCH // 4  # Each holds its whole history in slots meanwhile.
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,8 +69,8 @@ def publish_series(
             slot_minutes, timezone, stream, summariser, raw, random_bytes=random_bytes
         )
         places = [place for place, site in enumerate(sites) if site.timezone == timezone]
-        for first in range(0, len(places), _SITES_PER_BATCH):
-            batch = places[first : first + _SITES_PER_BATCH]
+        for first in range(0, len(places), METERS_PER_BATCH):
+            batch = places[first : first + METERS_PER_BATCH]
             results = _publish_batch(pipeline, releaser, [sites[at] for at in batch], progress)
             published.update(zip(batch, results, strict=True))
     return [published[place] for place in range(len(sites))]

@@ -12,6 +12,7 @@ from meterveil.core.settings_table import SettingsPath, Zone
 from meterveil.readers.options import DateOrder, Decimal, ReadOptions, Stamps, Unit, Values
 from meterveil.sources.source import Host, SourceSettings, one_or_more
 
+_QUICK_BYTES = 2**18  # Read in a moment, so not worth the mebibyte that a thread costs.
 _Names = Annotated[tuple[str, ...], BeforeValidator(one_or_more)]
 
 
@@ -51,7 +52,6 @@ class FileSource(SourceSettings):
     def _read(self, sink: Host) -> LoadSeries:
         from meterveil.readers.history import read_history
 
-        self.check()
         given = {field.name: getattr(self, field.name) for field in dataclasses.fields(ReadOptions)}
         given["timezone"] = self.timezone or sink.stated_timezone
         try:
@@ -60,4 +60,9 @@ class FileSource(SourceSettings):
             raise InputError(_as_keys(str(error))) from None
 
     async def run(self, sink: Host) -> None:
-        await sink.replay({"": await asyncio.to_thread(self._read, sink)})
+        self.check()
+        if self.path.stat().st_size < _QUICK_BYTES:
+            site = self._read(sink)
+        else:
+            site = await asyncio.to_thread(self._read, sink)
+        await sink.replay({"": site})

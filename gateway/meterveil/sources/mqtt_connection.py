@@ -5,6 +5,7 @@ import os
 import socket
 import ssl
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, cast
 
 from paho.mqtt.packettypes import PacketTypes
@@ -92,25 +93,22 @@ class Connection:
     def publish(self, topic: str, payload: bytes) -> int:
         """Sends at QoS 1 while `ready`, and gives the packet id. A lost link forgets it."""
         assert self._link is not None
-        self._link.flush_soon()
-        return self._link.session.publish(topic, payload, qos=1).mid
+        return self._link.publish(topic, payload)
 
     @property
     def unacknowledged(self) -> int:
-        """How many messages the next receipt covers. Those sent at QoS 0 need none."""
+        """How many delivered messages await a receipt's call. Those sent at QoS 0 need none."""
         return len(self._link.session.acknowledgements) // 4 if self._link else 0
 
     def receipt(self) -> Callable[[], None]:
-        """Gives a call that acknowledges the messages delivered since the last receipt.
+        """Gives a call that acknowledges every message delivered so far.
 
-        Call receipts in order. One from a link that has since been lost does nothing.
+        A later receipt covers the earlier ones. One from a link since lost does nothing.
         """
         link = self._link
         if link is None:
             return _ignore
-        packets = bytes(link.session.acknowledgements)
-        link.session.acknowledgements.clear()
-        return lambda: link.send(packets)
+        return partial(link.acknowledge, link.acknowledged + len(link.session.acknowledgements))
 
     async def run(self) -> None:
         """Stays connected until cancelled."""
@@ -146,6 +144,8 @@ class Connection:
                 link.session.loop_misc()
                 if link.session.pipe.closed or (not link.ready and loop.time() > deadline_s):
                     link.end("the broker does not answer")
+                elif link.is_stalled:
+                    link.end("the broker does not answer what we publish")
                 link.flush()
             return link.ended.result()
         finally:
@@ -161,8 +161,10 @@ class _Link(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._transport: asyncio.Transport | None = None
         self._flush_due = False
+        self._unanswered, self._answered_s = 0, 0.0
         self.ended: asyncio.Future[str] = self._loop.create_future()
         self.ready = False
+        self.acknowledged = 0  # Bytes of acknowledgements sent on this link.
         self.send_maximum = _SEND_MAXIMUM_UNSTATED
         self.session = Session(owner.client_id, owner.settings.protocol == "5", owner.persistent)
         self.session.username_pw_set(owner.settings.username, password)
@@ -237,6 +239,7 @@ class _Link(asyncio.Protocol):
         self._owner.on_ready()
 
     def _published(self, _: Any, __: Any, mid: int, reason: ReasonCode, ___: Any) -> None:
+        self._unanswered, self._answered_s = self._unanswered - 1, self._loop.time()
         self._owner.on_published(mid, str(reason) if reason.is_failure else None)
 
     def _disconnected(self, _: Any, __: Any, flags: Any, reason: ReasonCode, ___: Any) -> None:
@@ -252,14 +255,27 @@ class _Link(asyncio.Protocol):
         if not self.ended.done():
             self.ended.set_result(cause)
 
-    def send(self, packets: bytes) -> None:
-        self.session.pipe.outgoing += packets
+    def acknowledge(self, until: int) -> None:
+        size = max(until - self.acknowledged, 0)
+        self.session.pipe.outgoing += self.session.acknowledgements[:size]
+        del self.session.acknowledgements[:size]
+        self.acknowledged += size
         self.flush()
 
-    def flush_soon(self) -> None:
+    def publish(self, topic: str, payload: bytes) -> int:
+        if not self._unanswered:
+            self._answered_s = self._loop.time()
+        self._unanswered += 1
         if not self._flush_due:
             self._flush_due = True
             self._loop.call_soon(self.flush)
+        return self.session.publish(topic, payload, qos=1).mid
+
+    @property
+    def is_stalled(self) -> bool:
+        """MQTT resends only on a new connection, and answered pings would keep this one open."""
+        waited_s = self._loop.time() - self._answered_s
+        return self._unanswered > 0 and waited_s > 3 * self._owner.settings.keepalive_s
 
     def flush(self) -> None:
         self._flush_due = False

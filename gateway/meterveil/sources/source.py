@@ -62,9 +62,9 @@ class Host(Sink, Protocol):
         """Passes whole histories through the core, by meter."""
 
     def after_commit(self, acknowledge: Callable[[], None], count: int, quiet_s: float) -> None:
-        """Calls `acknowledge` once the `count` messages just handed over are safe on disk.
+        """Calls `acknowledge` once all that was handed over is safe on disk: `count` messages.
 
-        A pause of `quiet_s` may mean that the sender is waiting for just that.
+        It replaces an earlier one. A pause of `quiet_s` may mean that the sender is waiting.
         """
 
 

@@ -17,7 +17,7 @@ from meterveil.granules.protocols import Protocol
 from meterveil.granules.report import as_fields, as_text
 from meterveil.granules.shapes import Method
 from meterveil.granules.table import Privacy, granulate, granulate_privately
-from meterveil.readers.numeric_table import read_numeric_table
+from meterveil.readers.numeric_table import FirstRow, read_numeric_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--columns", metavar="A,B", help="default: every numeric column")
     add(
         "--decimal", choices=(".", ","), metavar="MARK", help=". or , where the file leaves it open"
+    )
+    add(
+        "--first-row",
+        choices=get_args(FirstRow),
+        help="what the first row is, where it has only numbers (default: data, unless in doubt)",
     )
     add(
         "--bounds",
@@ -77,7 +82,9 @@ def run(arguments: argparse.Namespace) -> None:
     )
     privacy = _privacy(arguments)
     wanted = [name.strip() for name in (arguments.columns or "").split(",") if name.strip()]
-    table = read_numeric_table(arguments.file, wanted, arguments.decimal)
+    table = read_numeric_table(arguments.file, wanted, arguments.decimal, arguments.first_row)
+    if table.first_row_assumed:
+        print("No row has names, so the first is data (--first-row).", file=sys.stderr)
     if table.skipped_rows:
         print(f"Left out {table.skipped_rows:,} rows with a blank.", file=sys.stderr)
     if arguments.bounds:

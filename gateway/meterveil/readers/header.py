@@ -58,7 +58,9 @@ def head_rows(text: str, separator: str) -> list[Row]:
 
 
 def find_header(text: str) -> Header:
-    for separators in (SEPARATORS, " "):
+    # Every separator that the text lacks would give the same single column.
+    absent = [mark for mark in SEPARATORS if mark not in text]
+    for separators in ([mark for mark in SEPARATORS if mark not in absent[1:]], [" "]):
         found = [each for mark in separators if (each := _header(head_rows(text, mark), mark))]
         if found:
             header = max(found, key=lambda each: each[0])[1]

@@ -47,6 +47,8 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
+    if cell.replace(".", "", 1).isdecimal():
+        return True
     return any(pattern.fullmatch(_tidy(cell)) for pattern in _NUMBER.values())
 
 
@@ -112,11 +114,11 @@ def _parse_block(block: str, mark: Decimal) -> NDArray[np.float64]:
         except ValueError:
             pass
     cells = block.split("\n")
-    values = {cell: _parse_cell(cell, mark) for cell in set(cells)}
+    values = {cell: parse_cell(cell, mark) for cell in set(cells)}
     return np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
 
 
-def _parse_cell(cell: str, mark: Decimal) -> float:
+def parse_cell(cell: str, mark: Decimal) -> float:
     if match := _NUMBER[mark].fullmatch(_tidy(cell)):
         return float(re.sub(f"[{_OTHER[mark]} '’]", "", match[1]).replace(mark, "."))
     return math.nan if is_missing(cell) else math.inf

@@ -16,7 +16,8 @@ from meterveil.core.errors import InputError
 
 MAX_FILE_BYTES = 512 * 2**20  # Unpacked.
 MAX_LINES = 12_000_000
-BLOCK_BYTES = 2**19  # Also the longest line that is sure to be read.
+BLOCK_BYTES = 2**17  # Split into cells, a block takes some twenty times this.
+_MAX_LINE_BYTES = 2**19
 _MAX_LINES_IN_A_CELL = 50
 _TOO_LARGE = (
     f"over the limit of {MAX_FILE_BYTES // 2**20} MiB or {MAX_LINES:,} lines, unpacked; "
@@ -95,9 +96,10 @@ def text_blocks(file: IO[bytes]) -> Iterator[str]:
         text = rest + line_ends.decode(chunk).replace("\0", "")
         cut = _last_row_end(text)
         rest = text[cut:]
-        if len(rest) > BLOCK_BYTES:
+        if len(rest) > _MAX_LINE_BYTES:
             raise InputError(
-                f"a line is over {BLOCK_BYTES // 2**10} KiB long; this is not a table of readings"
+                f"a line is over {_MAX_LINE_BYTES // 2**10} KiB long; "
+                "this is not a table of readings"
             )
         if cut:
             yield text[:cut]

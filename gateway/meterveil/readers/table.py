@@ -21,6 +21,7 @@ class Table:
     columns: list[Column]
     preamble: list[str]
     separator: str
+    has_header: bool = True
 
     def column(self, name: str, option: str) -> Column:
         return self.columns[place_of(name, [column.name for column in self.columns], option)]
@@ -70,7 +71,7 @@ def read_table(blocks: Iterator[str]) -> Table:
     if not len(all_lines):
         raise InputError("the table has no rows")
     columns = [Column(*named, all_lines) for named in zip(header.names, texts, strict=True)]
-    return Table(columns, header.preamble, header.separator)
+    return Table(columns, header.preamble, header.separator, bool(header.cells))
 
 
 def _split_evenly(block: str, line_count: int, header: Header) -> list[list[str]] | None:

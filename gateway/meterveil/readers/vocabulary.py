@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import cast
 
 from meterveil.readers.options import Unit
@@ -11,6 +12,7 @@ UNIT_FACTOR: dict[Unit, float] = {"W": 1, "kW": 1e3, "MW": 1e6, "Wh": 1, "kWh": 
 _MAX_NAME_LENGTH = 200
 
 
+@lru_cache(maxsize=256)  # Labels repeat down a column, and names from file to file.
 def fold(name: str) -> str:
     """Lower-case words without accents or punctuation: `Usage_kWh` is `usage k wh`."""
     text = unicodedata.normalize("NFKD", name[:_MAX_NAME_LENGTH])
@@ -110,6 +112,8 @@ def unit_in(name: str) -> Unit | None:
 
 
 def is_unit(cell: str) -> bool:
+    if cell.isascii() and "w" not in cell.lower():
+        return False
     return _UNIT.fullmatch(re.sub("^(?:in|units?|uom) ", "", fold(cell))) is not None
 
 

@@ -1,8 +1,9 @@
 """What the gateway's benchmarks share: a fast publisher, and a process's own accounts."""
 
-import os
 import socket
 import threading
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.gateway import MONDAY_S, stamped
@@ -29,11 +30,19 @@ def true_power_w(meter, turn):
     return 100 + (meter * 7 + turn * 13) % 89 * 10
 
 
-def publish_packets(broker, packets):
-    """Returns when the broker has acknowledged them all. paho would be the bottleneck."""
+@contextmanager
+def publisher(broker):
+    """A connected socket, and a file of the broker's answers. paho would be the bottleneck."""
     with socket.create_connection(("127.0.0.1", broker.port)) as link, link.makefile("rb") as back:
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         link.sendall(_packet(0x10, b"\0\4MQTT\4\2\0\0\0\0"))
         assert back.read(4) == b"\x20\2\0\0"
+        yield link, back
+
+
+def publish_packets(broker, packets):
+    """Returns when the broker has acknowledged them all."""
+    with publisher(broker) as (link, back):
         sender = threading.Thread(target=link.sendall, args=[b"".join(packets)])
         sender.start()
         assert len(back.read(4 * len(packets))) == 4 * len(packets)
@@ -41,8 +50,8 @@ def publish_packets(broker, packets):
 
 
 def cpu_s(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """User and system time of all the process's threads, those that have ended too."""
+    return time.clock_gettime(~pid << 3 | 2)  # The id that Linux's clock_getcpuclockid gives.
 
 
 def _number(path, key):
@@ -51,6 +60,10 @@ def _number(path, key):
 
 def peak_mib(pid):
     return _number(f"/proc/{pid}/status", "VmHWM") / 1024
+
+
+def resident_mib(pid):
+    return _number(f"/proc/{pid}/status", "VmRSS") / 1024
 
 
 def written_bytes(pid):

@@ -2,9 +2,9 @@
 
 import argparse
 import os
-import sys
 
 from meterveil.cli.config_option import add_config_option
+from meterveil.cli.lean_imports import keep_imports_lean
 
 add_arguments = add_config_option
 
@@ -12,8 +12,7 @@ add_arguments = add_config_option
 def run(arguments: argparse.Namespace) -> int:
     # numpy would otherwise start a thread for each core, for arrays too small to share.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # structlog imports rich wherever it is installed, for tracebacks that we must never print.
-    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
+    keep_imports_lean()
     from meterveil.gateway.service import serve
 
     return serve(arguments.config)

@@ -25,6 +25,8 @@ _LONGEST_WAIT_S = 15.0  # For an acknowledgement. Each commit wears the card.
 _LONGEST_RELEASE_WAIT_S = 2.0
 _SMALLEST_WINDOW = 10  # A broker may stop sending when this many are unacknowledged.
 _MESSAGES_PER_COMMIT = 20_000
+_MOST_DELIVERED = 1000
+_MESSAGES_OF_ONE_METER = 3  # These wait for the next slot's commit, to spare the card.
 _MOST_MESSAGES_IN_MEMORY = 200_000
 _RETRY_S = 5.0
 _FORGET_S = 3600.0
@@ -199,12 +201,15 @@ class Engine:
         self._wake.set()
 
     def _delivered(self) -> None:
-        # A lone row waits for the next slot's commit: after a crash it is only sent again.
-        delivered = len(self.uplink.delivered)
-        if delivered >= _MESSAGES_PER_COMMIT and not self.disk.latest:
-            self.commit()
-        elif delivered > 64 and not self.uplink.waiting:
-            self.flush_soon(self._quiet_s)
+        """A crash resends what was delivered and not yet deleted, so there is never much of it."""
+        uplink = self.uplink
+        most = _MOST_DELIVERED if uplink.waiting else _MESSAGES_OF_ONE_METER
+        if len(uplink.delivered) > most and not self.disk.latest:
+            try:
+                self._store.delete_messages(uplink.delivered)
+                uplink.forget_delivered()
+            except DiskError:
+                self.flush()  # It reports the fault, and tries again.
         self.progress.set()
 
     async def run(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from meterveil.gateway.state import MeterRow, Transaction
 from meterveil.gateway.totals import Totals
 
 _SLOTS_PER_BATCH = 8192
+_ROW = attrgetter("row")
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ class Fleet:
         return Transaction(
             {"name": self.name, "totals": asdict(self.totals), "released": asdict(self._released)},
             [(m.row, g.key, m.name, m.pseudonym, m.published_id) for m, g in changed.items()],
-            sorted([(meter.row, meter.intake.state()) for meter in moved | self.heard]),
-            sorted([(meter.row, meter.track) for meter in moved]),
+            [(meter.row, meter.intake.state()) for meter in sorted(moved | self.heard, key=_ROW)],
+            [(meter.row, meter.track) for meter in sorted(moved, key=_ROW)],
             self.messages,
             delivered,
         )

@@ -36,6 +36,7 @@ CREATE TABLE intake (id INTEGER PRIMARY KEY, state BLOB NOT NULL);
 CREATE TABLE track (id INTEGER PRIMARY KEY, {", ".join(_TRACK_COLUMNS)});
 CREATE TABLE outbox (id INTEGER PRIMARY KEY, topic TEXT NOT NULL, payload BLOB NOT NULL);
 """
+_DELETE_MESSAGE = "DELETE FROM outbox WHERE id = ?"
 
 MeterRow = tuple[int, str, str, str, str]  # The columns of `meter`.
 OutboxRow = tuple[int, str, bytes]
@@ -148,18 +149,25 @@ class Store:
                 _upsert("track", _TRACK_COLUMNS),
                 ((row, *_track_values(track)) for row, track in transaction.tracks),
             ),
-            ("DELETE FROM outbox WHERE id = ?", zip(transaction.delivered)),
+            (_DELETE_MESSAGE, zip(transaction.delivered)),
             (
                 "INSERT INTO outbox VALUES (?, ?, ?)",
                 ((row, *message) for row, message in enumerate(transaction.messages, first)),
             ),
         ]
+        self._write(steps)
+        self._last_message += len(transaction.messages)
+        self.outbox_size += len(transaction.messages) - len(transaction.delivered)
+
+    def delete_messages(self, delivered: Collection[int]) -> None:
+        self._write([(_DELETE_MESSAGE, zip(delivered))])
+        self.outbox_size -= len(delivered)
+
+    def _write(self, steps: list[tuple[str, Any]]) -> None:
         with self._refusing(), self._database:
             self._database.execute("BEGIN IMMEDIATE")
             for statement, rows in steps:
                 self._database.executemany(statement, rows)
-        self._last_message += len(transaction.messages)
-        self.outbox_size += len(transaction.messages) - len(transaction.delivered)
 
     def outbox_after(self, row: int, count: int) -> list[OutboxRow]:
         with self._refusing():

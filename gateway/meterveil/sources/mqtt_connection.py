@@ -21,6 +21,9 @@ from meterveil.sources.mqtt_settings import BrokerSettings
 RECEIVE_MAXIMUM = 32_768
 _SEND_MAXIMUM = 1024
 _SEND_MAXIMUM_UNSTATED = 100
+_WIDE_WINDOW = 256
+_GATHER_S = 0.08  # Shorter than the pause that makes the gateway commit.
+_FULL_READ_BYTES = 4096
 _CONNECT_TIMEOUT_S = 20
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 15.0
 _SESSION_NEVER_EXPIRES = 2**32 - 1
@@ -160,7 +163,8 @@ class _Link(asyncio.Protocol):
         self._owner = owner
         self._loop = asyncio.get_running_loop()
         self._transport: asyncio.Transport | None = None
-        self._flush_due = False
+        self._flush_due = self._wide_window = False
+        self._resume: asyncio.TimerHandle | None = None
         self._unanswered, self._answered_s = 0, 0.0
         self.ended: asyncio.Future[str] = self._loop.create_future()
         self.ready = False
@@ -197,10 +201,21 @@ class _Link(asyncio.Protocol):
                 return
             if messages:
                 self._owner.on_messages(messages)
+                self._gather(len(data))
             self.flush()
         except Exception as error:  # asyncio would log it, with its text, and carry on.
             if not self.ended.done():
                 self.ended.set_exception(error)
+
+    def _gather(self, read_bytes: int) -> None:
+        """Lets the kernel collect a fleet's messages, as waking for one costs more than reading it.
+
+        A broker with a small window would stand still meanwhile, so it must have shown a wide one.
+        """
+        self._wide_window |= len(self.session.acknowledgements) > 4 * _WIDE_WINDOW
+        if self._wide_window and read_bytes < _FULL_READ_BYTES and self._transport:
+            self._transport.pause_reading()
+            self._resume = self._loop.call_later(_GATHER_S, self._transport.resume_reading)
 
     def connection_lost(self, error: Exception | None) -> None:
         if isinstance(error, ssl.SSLError):
@@ -287,6 +302,8 @@ class _Link(asyncio.Protocol):
         outgoing.clear()
 
     def close(self) -> None:
+        if self._resume:
+            self._resume.cancel()
         if self._transport is None:
             return
         if self.ended.done():

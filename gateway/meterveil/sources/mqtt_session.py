@@ -10,6 +10,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 MAX_PAYLOAD_BYTES = 64 * 1024
 _MAX_PACKET_BYTES = MAX_PAYLOAD_BYTES + 2**16 + 8  # The longest topic fits beside that payload.
+_PUBLISH = PacketTypes.PUBLISH
 _SUCCESS = ReasonCode(PacketTypes.PUBACK)
 _NO_PROPERTIES = Properties(PacketTypes.PUBACK)  # type: ignore[no-untyped-call]
 
@@ -104,7 +105,7 @@ class Session(Client):
             end = body + length
             if end > size and size - body < _MAX_PACKET_BYTES:
                 break
-            if header >> 4 == PacketTypes.PUBLISH:
+            if header >> 4 == _PUBLISH:
                 messages.append(self._unpack_publish(header, data, body, end))
             elif length > _MAX_PACKET_BYTES:
                 raise NotMqttError("an oversized packet")
@@ -135,4 +136,5 @@ class Session(Client):
         if header & 6:
             self.acknowledgements += b"\x40\x02" + data[topic_end : topic_end + 2]
         whole = end - at <= MAX_PAYLOAD_BYTES and end <= len(data)
-        return Message(topic, data[at:end] if whole else None, header & 1 == 1)
+        # A third of the cost of calling `Message`.
+        return tuple.__new__(Message, (topic, data[at:end] if whole else None, header & 1 == 1))

@@ -11,7 +11,8 @@ import pytest
 
 from meterveil.collector.reports import Reports, ReportSettings
 from meterveil.collector.schema import open_database
-from meterveil.collector.web import WebSettings, serve
+from meterveil.collector.web import serve
+from meterveil.collector.web_settings import WebSettings
 from meterveil.core.errors import InputError
 from tests.support.broker import wait_until
 from tests.support.browser import Browser

@@ -19,7 +19,7 @@ from meterveil.collector.feeder_file import read_feeder_file
 from meterveil.collector.reports import ReportSettings
 from meterveil.collector.schema import open_database
 from meterveil.collector.subscriber import Collector, CollectorSettings
-from meterveil.collector.web import DEFAULT_PORT, WebSettings, serve
+from meterveil.collector.web_settings import DEFAULT_PORT, WebSettings
 from meterveil.core.errors import InputError
 from meterveil.core.settings_table import read_secret
 from meterveil.gateway.logs import configure_logging
@@ -150,5 +150,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"--db: {error}") from None
     with ExitStack() as stack:
         if web:
+            from meterveil.collector.web import serve  # aiohttp takes long to import.
+
             print(f"Dashboard: {stack.enter_context(serve(web))}", flush=True)
         asyncio.run(_run_until_signal(collector, arguments.feeders))

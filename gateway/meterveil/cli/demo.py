@@ -76,7 +76,8 @@ def run(arguments: argparse.Namespace) -> None:
     from meterveil.audit.page import demo_findings, render_page
     from meterveil.cli.demo_run import Demo
     from meterveil.collector.reports import ReportSettings
-    from meterveil.collector.web import WebSettings, serve
+    from meterveil.collector.web import serve
+    from meterveil.collector.web_settings import WebSettings
     from meterveil.gateway.logs import configure_logging
 
     broker = broker_settings(arguments) if arguments.broker is not None else None

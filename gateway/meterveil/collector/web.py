@@ -7,13 +7,11 @@ import hmac
 import io
 import json
 import socket
-import ssl
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from importlib.resources import files
 
 from aiohttp import web
@@ -21,15 +19,15 @@ from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
 from meterveil.collector.database import Database, DatabaseError
-from meterveil.collector.reports import Reports, ReportSettings, Table
+from meterveil.collector.reports import Reports, Table
 from meterveil.collector.request import Request, UnknownNameError
 from meterveil.collector.schema import open_database
 from meterveil.collector.store import COUNTERS
+from meterveil.collector.web_settings import DEFAULT_PORT, WebSettings
 from meterveil.core.errors import InputError
 from meterveil.core.settings_table import explain
 from meterveil.sources.mqtt_settings import is_loopback
 
-DEFAULT_PORT = 8471
 _QUERY_THREADS = 4
 _TYPE_BY_SUFFIX = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _HEADERS = {
@@ -41,23 +39,6 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-
-
-@dataclass(frozen=True)
-class WebSettings:
-    database_url: str = field(repr=False)
-    reports: ReportSettings
-    host: str = "127.0.0.1"
-    port: int | None = None  # None: the default port, or any free one if that is taken.
-    token: str | None = field(default=None, repr=False)
-    tls: ssl.SSLContext | None = None
-
-    def __post_init__(self) -> None:
-        if not (self.token or is_loopback(self.host)):
-            raise InputError(
-                f"--http: {self.host} is not loopback, so the dashboard needs a token; "
-                "give --token-file, a file with a long random text"
-            )
 
 
 def _as_text(cell: object) -> object:

@@ -24,7 +24,7 @@ from meterveil.sources.mqtt_connection import RECEIVE_MAXIMUM
 _LONGEST_WAIT_S = 15.0  # For an acknowledgement. Each commit wears the card.
 _LONGEST_RELEASE_WAIT_S = 2.0
 _SMALLEST_WINDOW = 10  # A broker may stop sending when this many are unacknowledged.
-_MESSAGES_PER_COMMIT = 20_000
+_MESSAGES_PER_COMMIT = 4096
 _MOST_DELIVERED = 1000
 _MESSAGES_OF_ONE_METER = 3  # These wait for the next slot's commit, to spare the card.
 _MOST_MESSAGES_IN_MEMORY = 200_000

@@ -58,16 +58,18 @@ def head_rows(text: str, separator: str) -> list[Row]:
 
 
 def find_header(text: str) -> Header:
-    # Every separator that the text lacks would give the same single column.
-    absent = [mark for mark in SEPARATORS if mark not in text]
-    for separators in ([mark for mark in SEPARATORS if mark not in absent[1:]], [" "]):
-        found = [each for mark in separators if (each := _header(head_rows(text, mark), mark))]
-        if found:
-            header = max(found, key=lambda each: each[0])[1]
-            if len(header.names) > MAX_COLUMNS:
-                raise InputError(f"the table has over {MAX_COLUMNS} columns")
-            return header
-    raise InputError(f"found no rows of numbers in the first {_HEAD_LINES} lines")
+    tried = {mark: _header(head_rows(text, mark), mark) for mark in SEPARATORS if mark in text}
+    # Every separator that the text lacks gives one column, and so at most a value for each line.
+    if not any(each and each[0] > (True, _HEAD_LINES) for each in tried.values()):
+        for mark in [mark for mark in SEPARATORS if mark not in tried][:1]:
+            tried[mark] = _header(head_rows(text, mark), mark)
+    found = [each for mark in SEPARATORS if (each := tried.get(mark))]
+    best = max(found, key=lambda each: each[0]) if found else _header(head_rows(text, " "), " ")
+    if best is None:
+        raise InputError(f"found no rows of numbers in the first {_HEAD_LINES} lines")
+    if len(best[1].names) > MAX_COLUMNS:
+        raise InputError(f"the table has over {MAX_COLUMNS} columns")
+    return best[1]
 
 
 def _value_places(cells: list[str]) -> frozenset[int]:

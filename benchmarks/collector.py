@@ -17,6 +17,7 @@ from tqdm import trange
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from benchmarks.timing import begin
 from meterveil.collector.database import Database
 from meterveil.collector.intake import Batch, Slot
 from meterveil.collector.schema import open_database, read_values
@@ -119,14 +120,17 @@ def time_dashboard(collector: CollectorProcess, meter: str) -> None:
             wait_until(lambda: browser.find('body[aria-busy="false"] #load .curve'))
             times_ms.append(browser.driver.execute_script("return performance.now()"))
     median_ms, most_ms = statistics.median(times_ms), max(times_ms)
-    print(f"  whole page in Chromium: {median_ms:.0f} ms (median of 5; at most {most_ms:.0f})")
+    print(
+        f"  whole page in Chromium: {median_ms:.0f} ms (median of 5; at most {most_ms:.0f}; "
+        f"the first, in a browser just started, {times_ms[0]:.0f})"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--meters", type=int, default=10_000)
     meters = parser.parse_args().meters
-    print(f"{meters:,} meters, a week of 15-minute slots; load average {os.getloadavg()[0]:.1f}")
+    begin(f"{meters:,} meters, a week of 15-minute slots")
     with tempfile.TemporaryDirectory() as folder:
         print("SQLite")
         measure(f"sqlite:///{folder}/collector.db", Path(folder), meters)

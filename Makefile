@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench models scores
 
 demo: .venv-demo/installed
 	.venv-demo/bin/meterveil demo
@@ -13,6 +13,35 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# One at a time, so that none disturbs another: make bench BENCHMARKS=release
+BENCHMARKS = gateway_fleet gateway_one_meter release commands collector convert meters \
+	granules_speed mutual_information gateway_card gateway_soak
+bench: .venv/installed
+	set -e; for name in $(BENCHMARKS); do echo "== $$name"; .venv/bin/python benchmarks/$$name.py; done
+
+# Read as UTC, stamps without an offset keep the hour that the home's own clock showed.
+HOMES = ../shared/data/homes/*.csv.gz
+RECIPE = --timezone UTC --simulated-sites 96
+# From scratch at full strength, training settles on a worse trade-off than in these two stages.
+BASE = $(RECIPE) --slot-minutes 30 --start scratch --strength 0.5 --steps 5000
+FINISH = $(RECIPE) --steps 1800
+
+models: model-15 model-30 model-60
+runs/base/releaser.pt: | .venv/installed
+	.venv/bin/meterveil train $(HOMES) $(BASE) -o runs/base
+model-60: OPTIONS = --strength 0.7
+model-%: runs/base/releaser.pt
+	.venv/bin/meterveil train $(HOMES) $(FINISH) --start runs/base --slot-minutes $* $(OPTIONS) -o runs/default-$*
+	.venv/bin/meterveil export runs/default-$* -o gateway/meterveil/core/models/default-$*.mvb
+	cp runs/default-$*/releaser.pt training/meterveil/training/weights/default-$*.pt
+
+ECO = ../shared/data/labelled/eco_house2.csv.gz --timezone Europe/Zurich
+scores: .venv/installed
+	.venv/bin/python benchmarks/releaser_sites.py
+	.venv/bin/python benchmarks/releaser_folds.py '$(BASE)' '$(FINISH)'
+	.venv/bin/meterveil sweep $(ECO) --presence -o docs/sweep.png > runs/sweep.csv
+	.venv/bin/python benchmarks/releaser_tradeoff.py runs/sweep.csv
 
 # The demo has its own environment, so that it never waits for torch.
 .venv-demo/installed: EXTRA = demo

@@ -24,9 +24,16 @@ def largest_difference(bundle: Bundle, releaser: StepReleaser) -> float:
     """
     minutes = bundle.manifest.slot_minutes
     days = CHECKED_SLOTS * minutes // (24 * 60)
-    sites = [simulate_site(1, days, kind, interval_s=60 * minutes) for kind in ("home", "office", "works")]
+    sites = [
+        simulate_site(1, days, kind, interval_s=60 * minutes)
+        for kind in ("home", "office", "works")
+    ]
     inputs = [
-        slot_inputs(site.power_w, clock_fields(site.start_s, site.timezone), presence=np.asarray(site.occupied))
+        slot_inputs(
+            site.power_w,
+            clock_fields(site.start_s, site.timezone),
+            presence=np.asarray(site.occupied),
+        )
         for site in sites
     ]
     runtime, rng = Releaser(bundle), np.random.default_rng(0)
@@ -36,7 +43,9 @@ def largest_difference(bundle: Bundle, releaser: StepReleaser) -> float:
         for slot in np.stack(inputs, axis=1):
             noise = runtime.draw_noise(len(sites), rng.bytes)
             released_w, state = runtime.step(slot, noise, state)
-            torch_w, torch_state = releaser(torch.from_numpy(slot), torch.from_numpy(noise), torch_state)
+            torch_w, torch_state = releaser(
+                torch.from_numpy(slot), torch.from_numpy(noise), torch_state
+            )
             pairs_w.append((released_w, torch_w.numpy()))
     released_w, expected_w = np.array(pairs_w).transpose(1, 0, 2)
     size_w = np.abs(expected_w) + np.abs(expected_w).mean(axis=0) + 1

@@ -10,7 +10,7 @@ from meterveil.core.errors import InputError
 from meterveil.core.series import DAY_S, SLOT_MINUTES, LoadSeries
 from meterveil.training.settings import Case, RecipeName, TrainSettings
 
-PAPER_STEPS = 400
+PAPER_STEPS = 300
 _DEFAULT_STEPS = 1000
 _MIN_DAYS = 7
 _LONGEST_INTERVAL_S = 3600
@@ -19,16 +19,46 @@ _LONGEST_INTERVAL_S = 3600
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="*", type=Path, metavar="FILE", help="one site each; labels are optional")
-    add("-o", "--output", type=Path, required=True, metavar="RUN", help="a folder; the same command resumes it")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="RUN",
+        help="a folder; the same command resumes it",
+    )
     add("--recipe", type=str.lower, choices=get_args(RecipeName), default="default")
     add("--slot-minutes", type=int, choices=SLOT_MINUTES, default=15)
-    add("--strength", type=real_number(0, 100), default=1, help="more hides better and distorts more (default 1); λ for cal and di")
-    add("--steps", type=whole_number(1, 10**6), help=f"default {_DEFAULT_STEPS}; {PAPER_STEPS} for cal and di")
+    add(
+        "--strength",
+        type=real_number(0, 100),
+        default=1,
+        help="more hides better and distorts more (default 1); λ for cal and di",
+    )
+    add(
+        "--steps",
+        type=whole_number(1, 10**6),
+        help=f"default {_DEFAULT_STEPS}; {PAPER_STEPS} for cal and di",
+    )
     add("--seed", type=whole_number(0, 2**32), default=0)
-    add("--simulated-sites", type=whole_number(0, 200), metavar="N", help="to train on beside the files")
-    add("--start", metavar="FROM", help="shipped (the default recipe's default), scratch, or an earlier RUN")
+    add(
+        "--simulated-sites",
+        type=whole_number(0, 200),
+        metavar="N",
+        help="to train on beside the files",
+    )
+    add(
+        "--start",
+        metavar="FROM",
+        help="shipped (the default recipe's default), scratch, or an earlier RUN",
+    )
     paper = parser.add_argument_group("recipes cal and di")
-    paper.add_argument("--case", choices=get_args(Case), help="side information: 1 none, 2 weekday (default), 3 weekday and month, 2* the releaser knows the weekday too")
+    paper.add_argument(
+        "--case",
+        choices=get_args(Case),
+        help="side information: 1 none, 2 weekday (default), 3 weekday and month, "
+        "2* the releaser knows the weekday too",
+    )
     paper.add_argument("--presence", action="store_true", help="feed occupancy to the releaser")
     add_file_options(parser)
 

@@ -104,8 +104,8 @@ def read_bundle(path: Path) -> Bundle:
     except OSError as error:
         raise refusal(f"cannot read the model ({error.strerror})") from None
     except ValidationError as error:
-        key = ".".join(map(str, error.errors()[0]["loc"]))
-        raise refusal(f"the model's manifest has a bad {key!r}") from None
+        field = ".".join(map(str, error.errors()[0]["loc"]))
+        raise refusal(f"the model's manifest has a bad {field!r}") from None
     except (
         zipfile.BadZipFile,
         zlib.error,

@@ -20,7 +20,7 @@ from meterveil.training.site_memory import FEATURE_SIZE, KNOT_SCORES, MEMORY_SIZ
 
 EPISODE_DAYS = 48
 BLOCK_HOURS = 48  # Gradients flow within a block; the state carries on across blocks.
-MODULATORS = 6  # The context starts with these: ways in which the calendar may change a leak.
+MODULATORS = 5  # The context starts with these: ways in which the calendar may change a leak.
 CONTEXT_SIZE = MODULATORS + 7
 _WARM_UP_DAYS = 56
 _COLD_SHARE, _HOLIDAY_SHARE, _GAP_SHARE = 0.4, 0.5, 0.15
@@ -52,8 +52,13 @@ class Corpus:
 
 def _disturb(days: Days, rng: np.random.Generator) -> Days:
     if rng.random() < _HOLIDAY_SHARE:
-        first_day, length_days = rng.integers(2, EPISODE_DAYS - 4), rng.choice([1, 2, 3, 7, 10, 14, 18])
-        days = splice_absence(days, int(first_day), int(length_days), rng, min(1, rng.uniform(0.5, 1.5)))
+        first_day, length_days = (
+            rng.integers(2, EPISODE_DAYS - 4),
+            rng.choice([1, 2, 3, 7, 10, 14, 18]),
+        )
+        days = splice_absence(
+            days, int(first_day), int(length_days), rng, min(1, rng.uniform(0.5, 1.5))
+        )
     if rng.random() < _GAP_SHARE:
         gap_day = rng.integers(1, EPISODE_DAYS)
         power_w, known = days.power_w.copy(), days.known.copy()
@@ -62,12 +67,22 @@ def _disturb(days: Days, rng: np.random.Generator) -> Days:
     return days
 
 
-def _context(days: Days, usual: NDArray[np.float64], cold: NDArray[np.float64]) -> NDArray[np.float64]:
+def _context(
+    days: Days, usual: NDArray[np.float64], cold: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """No date: given one, the adversary learns when holidays fall, not what they look like."""
     angle = days.clock[..., 0] * np.pi / 12
-    age = np.linspace(-1, 1, EPISODE_DAYS)[:, None]
-    modulators = [np.sin(angle), np.cos(angle), days.weekday >= 5, 2 * cold, age, clock_prior(days, days.known) / 3]
+    modulators = [
+        np.sin(angle),
+        np.cos(angle),
+        days.weekday >= 5,
+        2 * cold,
+        clock_prior(days, days.known) / 3,
+    ]
     by_time_of_day = [usual.mean(axis=0), *np.quantile(usual, [0.25, 0.9], axis=0)]
-    levels = [np.log(each) for each in (*by_time_of_day, *np.quantile(usual, [0.05, 0.5, 0.9, 0.99]))]
+    levels = [
+        np.log(each) for each in (*by_time_of_day, *np.quantile(usual, [0.05, 0.5, 0.9, 0.99]))
+    ]
     return np.stack(np.broadcast_arrays(*modulators, *levels), axis=-1)
 
 
@@ -88,7 +103,7 @@ def _episode(site: Days, rng: np.random.Generator) -> dict[str, NDArray[np.float
     lift = max(1, 0.5 * site.power_w.mean() / usual_w.mean())
     every_slot = np.ones(days.known.shape)
     cold = np.exp(-np.arange(EPISODE_DAYS) / 3)[:, None] * every_slot * (not warming.any())
-    by_day_and_slot = {
+    by_day_and_slot: dict[str, NDArray[np.generic]] = {
         "warm_up": slot_inputs(warm_up.power_w, warm_up.clock, warming),
         "slots": slot_inputs(days.power_w, days.clock, days.known),
         "unspliced_w": unspliced.power_w,
@@ -110,7 +125,9 @@ def _episode(site: Days, rng: np.random.Generator) -> dict[str, NDArray[np.float
 def build_corpus(sites: Sequence[Days], memory: SiteMemory, rng: np.random.Generator) -> Corpus:
     """One episode for each entry of `sites`."""
     episodes = [_episode(site, rng) for site in sites]
-    tensors = {name: torch.from_numpy(np.stack([each[name] for each in episodes])) for name in episodes[0]}
+    tensors = {
+        name: torch.from_numpy(np.stack([each[name] for each in episodes])) for name in episodes[0]
+    }
     # The memory has no weights, so what it recalls is worked out once, before training.
     state = torch.zeros(len(sites), MEMORY_SIZE)
     for slot in tensors.pop("warm_up").unbind(1):
@@ -120,4 +137,6 @@ def build_corpus(sites: Sequence[Days], memory: SiteMemory, rng: np.random.Gener
     log_quantiles_w = torch.empty(*slots.shape[:2], len(KNOT_SCORES))
     for time, slot in enumerate(slots.unbind(1)):
         (features[:, time], log_quantiles_w[:, time]), state = memory(slot, state)
-    return Corpus(power_w=slots[..., POWER_W], features=features, log_quantiles_w=log_quantiles_w, **tensors)
+    return Corpus(
+        power_w=slots[..., POWER_W], features=features, log_quantiles_w=log_quantiles_w, **tensors
+    )

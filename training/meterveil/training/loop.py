@@ -55,7 +55,9 @@ def _build(settings: TrainSettings, histories: Sequence[LoadSeries]) -> Recipe:
     prepare_torch(settings.seed)
     rng = np.random.default_rng(settings.seed)
     real = training_days(histories, settings.slot_minutes, rng)
-    simulated = training_days(simulated_sites(settings.simulated_sites, rng), settings.slot_minutes, rng)
+    simulated = training_days(
+        simulated_sites(settings.simulated_sites, rng), settings.slot_minutes, rng
+    )
     if settings.recipe == "default":
         return SiteRecipe(settings, real, simulated, rng)
     return PaperRecipe(settings, real + simulated)
@@ -70,7 +72,10 @@ def train(
 ) -> dict[str, float]:
     """Carries on from the folder's checkpoint if it has one. Gives the last figures."""
     digest = _digest(histories, start)
-    _claim(folder, run_folder.RunRecord(settings=settings, histories=len(histories), inputs_sha256=digest))
+    _claim(
+        folder,
+        run_folder.RunRecord(settings=settings, histories=len(histories), inputs_sha256=digest),
+    )
     checkpoint_path = folder / run_folder.CHECKPOINT
     with tqdm(total=settings.steps, desc="preparing", unit="step", disable=None) as bar:
         recipe = _build(settings, histories)

@@ -59,7 +59,9 @@ class PaperReleaser(StepReleaser):
         # It is trained on single days, so it starts afresh at each local midnight.
         state = state * (slot[:, HOUR, None] >= self.slot_hours)
         output, cell = state.unflatten(1, (2 * _LAYERS, _CELLS)).transpose(0, 1).chunk(2)
-        load, next_state = self.release(slot[None], noise[None], (output.contiguous(), cell.contiguous()))
+        load, next_state = self.release(
+            slot[None], noise[None], (output.contiguous(), cell.contiguous())
+        )
         return load[0] * self.scale_w, torch.cat(next_state).transpose(0, 1).flatten(1)
 
 
@@ -73,6 +75,8 @@ class PaperAdversary(nn.Module):
         self.output = nn.Linear(_ADVERSARY_CELLS, 1)
 
     def forward(self, load: Tensor, slots: Tensor) -> Tensor:
-        inputs = torch.cat([4 * load[..., None] - 2, _side_information(slots, self.side_size)], dim=2)
+        inputs = torch.cat(
+            [4 * load[..., None] - 2, _side_information(slots, self.side_size)], dim=2
+        )
         log_odds: Tensor = self.output(self.lstm(inputs)[0])[..., 0]
         return log_odds

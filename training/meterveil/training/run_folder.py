@@ -20,7 +20,9 @@ class RunRecord(BaseModel):
     format_version: Literal[1] = 1
     settings: TrainSettings
     histories: int
-    inputs_sha256: str  # Of the readings and the starting weights, so that a resume cannot mix runs.
+    inputs_sha256: (
+        str  # Of the readings and the starting weights, so that a resume cannot mix runs.
+    )
 
 
 def shipped_weights_path(slot_minutes: int) -> Path:

@@ -18,5 +18,7 @@ class TrainSettings(BaseModel):
     seed: int = Field(default=0, ge=0)
     simulated_sites: int = Field(default=0, ge=0)
     warm_start: bool = False  # From trained weights, at a lower learning rate.
-    case: Case = "2"  # The paper's side information: none, weekday, and month; 2* tells the releaser.
+    case: Case = (
+        "2"  # The paper's side information: none, weekday, and month; 2* tells the releaser.
+    )
     presence: bool = False  # Occupancy is an input of the releaser.

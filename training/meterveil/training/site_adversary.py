@@ -48,8 +48,12 @@ class SiteAdversary(nn.Module):
         self.lstm = nn.LSTM(hour_size, _CELLS, bidirectional=True, batch_first=True)
         self.output = nn.Linear(hour_size + 2 * _CELLS, _CELLS)
         distance = (torch.arange(BLOCK_HOURS)[:, None] - torch.arange(BLOCK_HOURS)).abs()
-        windows = torch.stack([distance <= hours // 2 for hours in _MEAN_HOURS], dim=1).flatten(0, 1)
-        self.register_buffer("windows", windows / windows.sum(dim=1, keepdim=True), persistent=False)
+        windows = torch.stack([distance <= hours // 2 for hours in _MEAN_HOURS], dim=1).flatten(
+            0, 1
+        )
+        self.register_buffer(
+            "windows", windows / windows.sum(dim=1, keepdim=True), persistent=False
+        )
 
     def forward(self, released_w: Tensor, context: Tensor) -> Tensor:
         """(episode, slot) in; (episode, hour, feature) out."""
@@ -60,7 +64,9 @@ class SiteAdversary(nn.Module):
         rise = level - level.roll(1, dims=1)
         hourly = per_hour(_slot_statistics(relative_load, level, rise), slots)
         episodes, hours, _ = hourly.shape
-        means = (self.windows @ hourly.reshape(-1, BLOCK_HOURS, _STATISTICS)).view(episodes, hours, -1)
+        means = (self.windows @ hourly.reshape(-1, BLOCK_HOURS, _STATISTICS)).view(
+            episodes, hours, -1
+        )
         both_ways = torch.stack([level, -level], dim=1)
         extremes = [
             nn.functional.max_pool1d(both_ways, width * slots, slots, width // 2 * slots).mT
@@ -83,8 +89,10 @@ class SiteAdversary(nn.Module):
         return torch.cat([hourly, means, *extremes, learnt, products], dim=2)
 
 
-def explained_share(features: Tensor, labels: Tensor, counts: Tensor, clock_group: Tensor, floor: float) -> Tensor:
-    """For each episode, the share of the labels' variance, beyond the clock, that a ridge fit explains.
+def explained_share(
+    features: Tensor, labels: Tensor, counts: Tensor, clock_group: Tensor, floor: float
+) -> Tensor:
+    """By episode, the share of the labels' variance beyond the clock that a ridge fit explains.
 
     Each block of days is scored by the other blocks alone, so chance adds nothing on average.
     `counts` is 1 for the hours to use; `floor` damps episodes whose labels hardly vary.

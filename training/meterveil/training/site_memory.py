@@ -105,9 +105,16 @@ class SiteMemory(nn.Module):
         sums = sums + 0.5 * whole_day / whole_day[..., :1]
         hours_seen = sums[..., :1]
         means = sums / hours_seen
-        _, mean_w, mean_square, mean_level, mean_square_level, usual, mean_rise, mean_square_step = (
-            means.split(1, dim=2)
-        )
+        (
+            _,
+            mean_w,
+            mean_square,
+            mean_level,
+            mean_square_level,
+            usual,
+            mean_rise,
+            mean_square_step,
+        ) = means.split(1, dim=2)
         scale_w = mean_w[:, 0]
         log_scale = scale_w.log()
 
@@ -129,7 +136,11 @@ class SiteMemory(nn.Module):
             (mean_square_step / mean_square + 0.01).log() + 1,
             hours_seen.log() / 3 - 1,
         ]
-        by_recency = [(liveliness + 0.1).log(), ((recent_w + 0.1) / (usual_w + 0.1)).log(), 2 * recent_activity]
+        by_recency = [
+            (liveliness + 0.1).log(),
+            ((recent_w + 0.1) / (usual_w + 0.1)).log(),
+            2 * recent_activity,
+        ]
         features = torch.cat(
             [
                 (relative + 0.05).log(),
@@ -148,6 +159,8 @@ class SiteMemory(nn.Module):
         learnt_hours = measured * attention * self.slot_hours
         kept = 1 - learnt_hours / _MEMORY_HOURS
         time_above = kept * time_above + learnt_hours * is_above
-        profile = kept[..., None] * profile + self.write_rows[quarter] * (learnt_hours * sample)[:, None]
+        profile = (
+            kept[..., None] * profile + self.write_rows[quarter] * (learnt_hours * sample)[:, None]
+        )
         memory = torch.cat([time_above, profile.flatten(1), recent.flatten(1), watts], dim=1)
         return Recall(features, log_quantiles_w), memory

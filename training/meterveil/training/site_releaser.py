@@ -1,6 +1,6 @@
 """The default releaser: a causal LSTM that mixes the reading with a decoy.
 
-    release = (gate × reading + decoy) × log-normal noise
+    release = (gate × reading + decoy + standby) × log-normal noise
 
 The decoy is drawn from the site's own load distribution, at a quantile that the LSTM steers with
 slow random drifts. So it has the size and rhythm of real activity from the first training step,
@@ -12,12 +12,19 @@ from torch import Tensor, nn
 
 from meterveil.core.slot_inputs import POWER_W
 from meterveil.training.recipe import StepReleaser
-from meterveil.training.site_memory import FEATURE_SIZE, KNOT_SCORES, MEMORY_SIZE, Recall, SiteMemory
+from meterveil.training.site_memory import (
+    FEATURE_SIZE,
+    KNOT_SCORES,
+    MEMORY_SIZE,
+    Recall,
+    SiteMemory,
+)
 
 _CELLS, _HIDDEN = 64, 96
 _DRIFT_HOURS = (0.01, 0.6, 2.5, 18.0)
 _DRIFTS = len(_DRIFT_HOURS)
 _MIN_NOISE = 0.06  # A release that is only a function of its input could be inverted.
+_STANDBY_SHARE = 0.3  # Always released: a utility would take zero for an outage.
 NOISE_SIZE = 2 * (_DRIFTS + 1)
 CARRY_SIZE = 2 * _CELLS + _DRIFTS
 
@@ -41,7 +48,9 @@ class SiteReleaser(StepReleaser):
         self.register_buffer("drift_keep", keep, persistent=False)
         self.register_buffer("knot_scores", torch.tensor(KNOT_SCORES), persistent=False)
 
-    def release(self, power_w: Tensor, recall: Recall, noise: Tensor, carry: Tensor) -> tuple[Tensor, Tensor]:
+    def release(
+        self, power_w: Tensor, recall: Recall, noise: Tensor, carry: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Runs any number of slots: (slot, site, ...) in, watts and the new carry out."""
         radius, turn = noise.chunk(2, dim=2)
         normal = (-2 * radius.log()).sqrt() * (2 * torch.pi * turn).cos()  # Box and Muller.
@@ -64,7 +73,8 @@ class SiteReleaser(StepReleaser):
         # The tilt widens the decoy while a new site has shown little of its range.
         decoy_w = (log_decoy_w + 3 * ((gain + tilt * wander) / 3).tanh()).exp()
         spread = _MIN_NOISE + 0.5 * width.sigmoid()
-        mixed_w = 1.25 * gate.sigmoid() * power_w[..., None] + decoy_w
+        standby_w = _STANDBY_SHARE * recall.log_quantiles_w[..., :1].exp()
+        mixed_w = 1.25 * gate.sigmoid() * power_w[..., None] + decoy_w + standby_w
         released_w = mixed_w * (spread * (jitter - spread / 2)).exp()
         return released_w[..., 0], torch.cat([output, cell, drift], dim=2)[0]
 

@@ -44,7 +44,9 @@ def _roughen(days: Days, source_slots: int, rng: np.random.Generator) -> Days:
     return days.with_power((floor_w + (intervals_w - floor_w) * shares).reshape(len(days), -1))
 
 
-def training_days(histories: Sequence[LoadSeries], slot_minutes: int, rng: np.random.Generator) -> list[Days]:
+def training_days(
+    histories: Sequence[LoadSeries], slot_minutes: int, rng: np.random.Generator
+) -> list[Days]:
     sites = []
     for history in histories:
         days = labelled_days(history, slot_minutes)

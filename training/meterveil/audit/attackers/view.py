@@ -50,7 +50,7 @@ class View:
     def calendar(self) -> NDArray[np.float64]:
         """(day, slot, field): the hour, then whatever the side information adds."""
         days = self.days
-        fields = [days.clock[..., 0]]
+        fields: list[NDArray[np.generic]] = [days.clock[..., 0]]
         if self.side != "none":
             fields += [days.weekday, days.weekday >= 5]
         if self.side == "weekday+month":

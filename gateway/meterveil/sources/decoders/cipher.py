@@ -8,7 +8,7 @@ from meterveil.sources.errors import KeyProblem, MalformedData
 # Tag, system title, length, then security control: encrypted, with or without a tag.
 ENVELOPE = re.compile(rb"\xdb\x08(.{8})(\x82..|\x81.|[\x06-\x7f])([\x20\x30])", re.DOTALL)
 _AUTHENTICATED = b"\x30"
-_TAG_BYTES = 12
+TAG_BYTES = 12
 WRONG_KEY = "an encrypted frame does not open: the key is wrong, or the frame is damaged"
 
 
@@ -47,10 +47,10 @@ def decrypt(raw: bytes, keys: Keys) -> bytes:
     body = raw[header.end() : envelope_end(header)]
     nonce, text, tag = title + body[:4], body[4:], b""
     if control == _AUTHENTICATED:
-        text, tag = text[:-_TAG_BYTES], text[-_TAG_BYTES:]
+        text, tag = text[:-TAG_BYTES], text[-TAG_BYTES:]
     if not text:
         raise MalformedData("an encrypted frame is empty")
-    cipher = AES.new(keys.key, AES.MODE_GCM, nonce=nonce, mac_len=_TAG_BYTES)
+    cipher = AES.new(keys.key, AES.MODE_GCM, nonce=nonce, mac_len=TAG_BYTES)
     if keys.auth_key is None or not tag:
         return cipher.decrypt(text)
     cipher.update(control + keys.auth_key)

@@ -6,6 +6,7 @@ from meterveil.core.checksums import SEVEN_BITS, crc_arc
 from meterveil.sources.decoders.cipher import (
     ENVELOPE,
     NO_KEYS,
+    TAG_BYTES,
     WRONG_KEY,
     Keys,
     decrypt,
@@ -33,6 +34,8 @@ _SERIAL = re.compile(
     rb"\n(?:[01]-0:(?:96\.1\.(?:[01]|255)|42\.0\.0)|1-0:0\.0\.0)(?:[*.]255)?\(([ -(*-~]{1,96})\)"
 )
 _WHOLE_LINE = re.compile(rb"[\x02\x03]?(?:[\w.:*&-]{0,24}(?:\([ -'*-~]*\))+)?")
+# One ciphertext in some ten thousand holds a header and a trailer by chance, but not this too.
+_VALUE = re.compile(rb"\d\.\d+(?:[*.]255)?\([ -'*-~]*\)")
 _LONG_ENVELOPE = re.compile(rb"\xdb\x08.{8}\x82..[\x20\x30]", re.DOTALL)
 _UNITS = {b"w": UNIT_W, b"wh": UNIT_WH}
 
@@ -54,14 +57,18 @@ class P1Decoder(Decoder):
                 starts = [header.start() for header in _HEADER.finditer(text, 0, trailer.end())]
                 if len(starts) > 1:
                     self._fault("a telegram is cut short")
-                if starts:
+                if starts and (
+                    not self._keys.key or _VALUE.search(text, starts[-1], trailer.end())
+                ):
                     return self._take(starts[-1], trailer.end())
                 del self._buffer[: trailer.end()]
             elif envelope:
                 end = envelope_end(envelope)
                 # Ciphertext does not by chance hold the start of a long envelope, or a telegram.
                 overtaken = _LONG_ENVELOPE.search(self._buffer, envelope.start() + 1, end + 13) or (
-                    trailer and _HEADER.search(text, envelope.start(), trailer.end())
+                    trailer
+                    and (header := _HEADER.search(text, envelope.start(), trailer.end()))
+                    and _VALUE.search(text, header.end(), trailer.end())
                 )
                 if not overtaken and end - envelope.start() <= MAX_FRAME_BYTES:
                     return self._take_envelope(envelope.start(), end)
@@ -83,7 +90,10 @@ class P1Decoder(Decoder):
         text = decrypt(raw, self._keys)
         if not (header := _HEADER.search(text, 0, 128)):
             raise KeyProblem(WRONG_KEY)
-        return self._telegram(text[header.start() :] + b"\n")
+        frame = self._telegram(text[header.start() :] + b"\n")
+        # It was whole, up to a tag that may go unchecked, so no other frame starts in it.
+        del self._buffer[: len(raw) - 1 - TAG_BYTES]
+        return frame
 
     def _telegram(self, raw: bytes) -> Frame:
         trailer = _TRAILER.search(raw)

@@ -13,7 +13,7 @@ from typing import NoReturn
 from tqdm import tqdm
 
 from meterveil.cli.file_options import add_file_options, read_file
-from meterveil.cli.model_options import check_presence, choose_bundle
+from meterveil.cli.model_options import SHIPPED, check_presence, choose_bundle
 from meterveil.cli.number_options import whole_number
 from meterveil.cli.private_file import write_private
 from meterveil.core.bundle import Bundle
@@ -24,8 +24,6 @@ from meterveil.gateway.models import active_bundles
 from meterveil.gateway.settings import Settings, load_settings
 from meterveil.granules.summary import SummarySettings
 from meterveil.measures.alignment import usual_interval_s
-
-SHIPPED = "shipped"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

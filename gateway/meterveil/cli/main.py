@@ -34,10 +34,19 @@ EXTRA_BY_MODULE = {
 }
 
 
-def _dispatch(argv: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # Too slow to import at every start.
+
+        print(f"meterveil {version('meterveil')}")
+        parser.exit()
+
+
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    parser = chosen = argparse.ArgumentParser(
         prog="meterveil", description="Publish smart-meter readings that hide when nobody is in."
     )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
@@ -46,13 +55,19 @@ def _dispatch(argv: Sequence[str]) -> int:
             module = importlib.import_module(f"meterveil.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    arguments = parser.parse_args(argv)
-    return int(arguments.run(arguments) or 0)
+            chosen = command
+    if not argv:
+        parser.exit(2, parser.format_help())
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:  # argparse would show the usage of `meterveil`, not that of the command.
+        chosen.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return arguments
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        return _dispatch(sys.argv[1:] if argv is None else argv)
+        arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+        return int(arguments.run(arguments) or 0)
     except InputError as error:
         message = str(error)
     except ModuleNotFoundError as error:

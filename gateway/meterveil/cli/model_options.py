@@ -6,10 +6,14 @@ from meterveil.core.bundle import Bundle, read_bundle, shipped_bundle_path
 from meterveil.core.errors import InputError
 from meterveil.core.series import LoadSeries
 
+SHIPPED = "shipped"  # In place of a bundle's path.
+
 
 def choose_bundle(path: Path | None, slot_minutes: int | None) -> Bundle:
     """The bundle at `path`, or else the shipped one."""
-    bundle = read_bundle(path or shipped_bundle_path(slot_minutes or 15))
+    if path is None or path == Path(SHIPPED):
+        path = shipped_bundle_path(slot_minutes or 15)
+    bundle = read_bundle(path)
     if slot_minutes not in (None, bundle.manifest.slot_minutes):
         raise InputError(
             f"{path}: this model is for {bundle.manifest.slot_minutes}-minute slots; "

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from tqdm import tqdm
 
 from meterveil.cli.file_options import add_file_options, read_file
-from meterveil.cli.model_options import check_presence, choose_bundle
+from meterveil.cli.model_options import SHIPPED, check_presence, choose_bundle
 from meterveil.core.bundle import Bundle
 from meterveil.core.errors import InputError
 from meterveil.core.pipeline import METERS_PER_BATCH
@@ -26,7 +26,7 @@ _BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", type=Path, nargs="+", metavar="FILE", help="a history of readings, for each site")
-    add("--model", type=Path, help="a bundle (default: the shipped model)")
+    add("--model", type=Path, help=f"a bundle, or '{SHIPPED}' (the default)")
     add("--slot-minutes", type=int, choices=SLOT_MINUTES, help="default: the model's, or 15")
     add(
         "-o",

@@ -1,11 +1,10 @@
 """Sends the demo's sites through `meterveil run` and a broker to the collector."""
 
 import asyncio
-import json
 import socket
 import sys
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from meterveil.core.errors import InputError
 from meterveil.core.messages import SummaryMessage, encode_reading, topic
 from meterveil.core.series import LoadSeries
 from meterveil.core.task_errors import first_error
+from meterveil.core.toml_text import source_block, table_block
 from meterveil.gateway.settings import load_settings
 from meterveil.gateway.status import gateway_status
 from meterveil.readers.plain import write_plain
@@ -48,13 +48,6 @@ async def _embedded_broker() -> AsyncIterator[BrokerSettings]:
         yield BrokerSettings(url=f"mqtt://{address}", protocol="3.1.1")
     finally:
         await broker.shutdown()
-
-
-def _toml(header: str, table: Mapping[str, object]) -> str:
-    """For text, numbers and booleans, JSON's spelling is also TOML's."""
-    plain = {key: str(v.absolute()) if isinstance(v, Path) else v for key, v in table.items()}
-    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in plain.items())
-    return "\n".join([header, *lines, ""])
 
 
 class Demo:
@@ -120,11 +113,11 @@ class Demo:
             "log_level": "warning",
         }
         uplink = broker.model_dump(exclude_defaults=True, exclude={"client_id"})
-        tables = [_toml("", top), _toml("[uplink]", uplink | {"prefix": self._prefix})]
+        tables = [table_block("", top), table_block("[uplink]", uplink | {"prefix": self._prefix})]
         for site in self._sites:
             name = f"{site.meter_id}.csv"
             write_plain(site.true, self._folder / name)
-            tables.append(_toml("[[source]]", {"kind": "file", "path": name, "id": site.meter_id}))
+            tables.append(source_block({"kind": "file", "path": name, "id": site.meter_id}))
         path = self._folder / "meterveil.toml"
         path.write_text("\n".join(tables), "utf-8")
         return path

@@ -92,12 +92,6 @@ def topic(prefix: str, meter_id: str, kind: str) -> str:
     return f"{prefix}/v1/{meter_id}/{kind}"
 
 
-def split_topic(name: str) -> tuple[str, str]:
-    """The meter id and the kind. Raises ValueError for a topic of another shape."""
-    _, meter_id, kind = name.rsplit("/", 2)
-    return meter_id, kind
-
-
 @lru_cache(maxsize=64)  # Many meters release the same slot.
 def utc_text(time_s: int) -> str:
     return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

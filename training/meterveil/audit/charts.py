@@ -38,16 +38,22 @@ def watts(power_w: float) -> str:
 
 
 def telling_week(days: Days) -> Span:
-    """A well-covered week with many comings and goings, after the model has settled."""
+    """A well-covered week with much absence and much presence, after the model has settled."""
     midnight_s = (
         days.start_s[:, 0] - np.rint((days.clock[:, 0, 0] + 12) % 24 - 12).astype(int) * 3600
     )
     empty = (~days.occupied & days.known).mean(axis=1)
-    worth = days.known.mean(axis=1) * (1 + np.minimum(empty, 1 - empty))
+    present = (days.occupied & days.known).mean(axis=1)
     last = np.searchsorted(days.start_s[:, 0], days.start_s[:, 0] + WEEK_S)
-    totals = np.concatenate([[0], np.cumsum(worth)])
+
+    def weekly(daily: Floats) -> Floats:
+        totals = np.concatenate([[0], np.cumsum(daily)])
+        return np.asarray(totals[last] - totals[:-1])
+
+    # Balanced over the week, not within each day, so that whole days away count.
+    worth = weekly(empty + present) + np.minimum(weekly(empty), weekly(present))
     settled = np.minimum(np.arange(len(days)), 7) / 20
-    first = int(np.argmax(totals[last] - totals[:-1] + settled))
+    first = int(np.argmax(worth + settled))
     length_s = min(WEEK_S, days.start_s[-1, 0] + DAY_S - days.start_s[first, 0])
     return int(midnight_s[first]), int(midnight_s[first] + length_s)
 

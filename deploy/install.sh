@@ -42,7 +42,8 @@ done
 home=$root/opt/meterveil
 settings=$root/etc/meterveil/meterveil.toml
 state=$root/var/lib/meterveil
-unit=$root/etc/systemd/system/meterveil.service
+units=$root/etc/systemd/system
+services="meterveil.service meterveil-collector.service"
 users=$root/etc/sysusers.d/meterveil.conf
 link=$root/usr/local/bin/meterveil
 
@@ -96,7 +97,9 @@ set_up_service() {
         install -d -m 750 -g "$(account 4)" "${settings%/*}"
         install -m 640 -g "$(account 4)" "$checkout/deploy/meterveil.example.toml" "$settings"
     fi
-    install -D -m 644 "$release/share/meterveil/systemd/meterveil.service" "$unit"
+    for service in $services; do
+        install -D -m 644 "$release/share/meterveil/systemd/$service" "$units/$service"
+    done
     mkdir -p "${link%/*}"
     ln -sfn ../../../opt/meterveil/current/bin/meterveil "$link"
 }
@@ -109,8 +112,10 @@ switch_to_release() {
     mv -T "$home/next" "$home/current"
     if systemd_runs; then
         systemctl daemon-reload
-        systemctl try-restart meterveil.service ||
-            fail "the new version does not start: see journalctl -u meterveil"
+        for service in $services; do
+            systemctl try-restart "$service" ||
+                fail "the new version does not start: see journalctl -u $service"
+        done
     fi
     # The previous one stays, as a daemon that was started by hand may still be running from it.
     for other in "$home"/release-*; do
@@ -119,10 +124,13 @@ switch_to_release() {
 }
 
 remove() {
-    if systemd_runs && [ -e "$unit" ]; then
-        systemctl disable --now meterveil.service
-    fi
-    rm -rf "$home" "$unit" "$users" "$link" "${unit%/*}/multi-user.target.wants/meterveil.service"
+    for service in $services; do
+        if systemd_runs && [ -e "$units/$service" ]; then
+            systemctl disable --now "$service"
+        fi
+        rm -f "$units/$service" "$units/multi-user.target.wants/$service"
+    done
+    rm -rf "$home" "$users" "$link"
     if systemd_runs; then
         systemctl daemon-reload
     fi
@@ -143,7 +151,7 @@ if [ -n "$previous" ]; then
 else
     cat <<END
 Installed. Next:
-  sudo -u meterveil meterveil probe /dev/serial/by-id/...   # prints a [[source]] block
+  sudo -u meterveil meterveil probe /dev/ttyUSB0   # prints a [[source]] block
   sudoedit $settings
   sudo -u meterveil meterveil check
   sudo systemctl enable --now meterveil

@@ -56,8 +56,9 @@ def test_installs_upgrades_and_removes(run, tmp_path):
     assert user[6].endswith("nologin")
     assert (state.stat().st_uid, state.stat().st_mode & 0o777) == (int(user[2]), 0o700)
     assert (settings.stat().st_gid, settings.stat().st_mode & 0o777) == (int(user[3]), 0o640)
-    unit = (root / "etc/systemd/system/meterveil.service").read_text()
-    assert f"ExecStart=/{current.relative_to(root)}/bin/meterveil " in unit
+    for name in ("meterveil", "meterveil-collector"):
+        unit = (root / f"etc/systemd/system/{name}.service").read_text()
+        assert f"ExecStart=/{current.relative_to(root)}/bin/meterveil " in unit
     edited = f'state_dir = "{state}"\n{settings.read_text()}'
     settings.write_text(edited)
     (state / "state.db").write_text("precious")

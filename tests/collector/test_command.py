@@ -1,16 +1,12 @@
-import re
-import shlex
 import signal
 import socket
 import ssl
-import subprocess
 import urllib.request
-from pathlib import Path
 
 import pytest
 
 from meterveil.cli.main import main
-from tests.support.broker import Mosquitto, free_port, program, wait_until
+from tests.support.broker import Mosquitto, free_port, wait_until
 from tests.support.collecting import CollectorProcess, publish, reading
 from tests.support.commands import meterveil
 from tests.support.gateway_certificates import Authority
@@ -69,16 +65,6 @@ def test_tls_to_the_broker_and_for_the_dashboard(tmp_path):
             load = collector.url.replace("127.0.0.1", "localhost") + "api/v1/load.csv"
             trust = ssl.create_default_context(cafile=authority.path)
             wait_until(lambda: b",15,7,1" in urllib.request.urlopen(load, context=trust).read())
-
-
-def test_the_manuals_mosquitto_sub_example(mosquitto):
-    manual = (Path(__file__).parents[2] / "docs" / "collector.md").read_text("utf-8")
-    name, *words = shlex.split(re.search(r"^mosquitto_sub .*", manual, re.MULTILINE)[0])
-    command = [program(name), *words, "-p", str(mosquitto.port)]
-    subprocess.run([*command, "-E"], check=True)  # Subscribes and leaves; the session stays.
-    topic, payload = reading("a", 0, 7)
-    publish(mosquitto.url, [(topic, payload)])
-    assert subprocess.check_output([*command, "-C", "1"]) == f"{topic} ".encode() + payload + b"\n"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
@@ -15,11 +14,11 @@ from meterveil.gateway.settings import (
 )
 from meterveil.sources.file import FileSource
 from meterveil.sources.simulator import SimulatorSource
+from tests.support.manual import PAGES
 
 UPLINK = '[uplink]\nurl = "mqtt://127.0.0.1:1884"\n'
 SOURCE = '[[source]]\nkind = "simulator"\n'
 MQTT = '[[source]]\nkind = "mqtt"\nurl = "mqtt://localhost:1884"\n'
-MANUAL = Path(__file__).parents[2] / "docs"
 
 
 def load(tmp_path, text, encoding="utf-8"):
@@ -80,14 +79,6 @@ def test_a_secret_is_a_credential_or_lies_beside_the_settings(tmp_path, monkeypa
     assert load(tmp_path, text).uplink.password() == "from systemd"
 
 
-@pytest.mark.parametrize("page", ["settings.md", "operation.md"])
-def test_the_manuals_examples_are_valid(tmp_path, page):
-    examples = re.findall(r"```toml\n(.*?)```", (MANUAL / page).read_text(), re.DOTALL)
-    assert examples
-    for text in examples:
-        load(tmp_path, text + "\n" + UPLINK * ("[uplink]" not in text) + SOURCE)
-
-
 @pytest.mark.parametrize(
     "table",
     [
@@ -101,5 +92,5 @@ def test_the_manuals_examples_are_valid(tmp_path, page):
     ],
 )
 def test_the_manual_has_every_key(table: type[BaseModel]):
-    page = (MANUAL / "settings.md").read_text()
+    page = PAGES["docs/settings.md"]
     assert [key for key in table.model_fields if not re.search(rf"[`\[.]{key}[`\]]", page)] == []

@@ -1,8 +1,5 @@
 import csv
 import json
-import re
-import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +7,7 @@ import pytest
 from benchmarks.granules_paper import Experiment, rerun
 from meterveil.cli.main import main
 from meterveil.granules.bounds import Bounds
-from meterveil.granules.summary import SummarySettings
 from tests.support.commands import meterveil
-from tests.support.gateway import write_history
 
 
 @pytest.fixture
@@ -92,16 +87,6 @@ def test_each_framework_runs_under_the_papers_name(granulate, framework):
 )
 def test_mistakes_exit_with_their_cause(granulate, options, cause):
     assert cause in granulate(*options.split(), exit_code=2)
-
-
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/granules.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
-    SummarySettings(**tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.S)[1])["summary"])
-    monkeypatch.chdir(tmp_path)
-    write_history(tmp_path / "history.csv", range(100, 800))
-    commands = re.findall(r"^meterveil (granulate .*?) *#", page, re.M)
-    assert [main(command.split()) for command in commands] == [0, 0]
 
 
 def test_the_papers_experiments_run_and_draw(tmp_path):

@@ -1,6 +1,3 @@
-import re
-import tomllib
-from pathlib import Path
 from typing import get_args
 
 from meterveil.simulator.meters.faults import FAULTS
@@ -9,15 +6,9 @@ from meterveil.sources.json_presets import JsonFields, Preset
 from meterveil.sources.kinds import settings_class
 from meterveil.sources.modbus_registers import Register
 from meterveil.sources.source import SourceSettings
-from tests.support.meters import source
+from tests.support.manual import PAGES
 
-MANUAL = (Path(__file__).parents[2] / "docs/meters.md").read_text()
-
-
-def test_the_examples_are_valid_settings():
-    examples = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
-    tables = [table for example in examples for table in tomllib.loads(example)["source"]]
-    assert {source(**table).kind for table in tables} == {"p1", "modbus", "http", "mqtt"}
+MANUAL = PAGES["docs/meters.md"]
 
 
 def test_every_key_preset_make_and_fault_is_named():

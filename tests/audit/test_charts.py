@@ -10,7 +10,7 @@ from meterveil.training.days import fold_days
 def test_the_week_that_is_shown_holds_the_trip():
     days = fold_days(simulate_site(0, 28, interval_s=3600), 60)
     occupied = np.ones_like(days.occupied)
-    occupied[:, 10:12] = occupied[17:20] = False
+    occupied[:, 10:12] = occupied[17:21] = False
     shown = within(days, telling_week(replace(days, occupied=occupied)))
-    assert shown[17:20].all()
+    assert shown[17:21].all()
     assert shown.sum() == 7 * 24

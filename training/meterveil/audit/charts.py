@@ -50,8 +50,8 @@ def telling_week(days: Days) -> Span:
         totals = np.concatenate([[0], np.cumsum(daily)])
         return np.asarray(totals[last] - totals[:-1])
 
-    # Balanced over the week, not within each day, so that whole days away count.
-    worth = weekly(empty + present) + np.minimum(weekly(empty), weekly(present))
+    # Absence counts up to two thirds of the week, so that a trip is shown with its ends.
+    worth = weekly(empty + present) + np.minimum(weekly(empty), 2 * weekly(present))
     settled = np.minimum(np.arange(len(days)), 7) / 20
     first = int(np.argmax(worth + settled))
     length_s = min(WEEK_S, days.start_s[-1, 0] + DAY_S - days.start_s[first, 0])

@@ -116,7 +116,7 @@ def compare(homes, days):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--homes", type=int, default=1000)
-    parser.add_argument("--days", type=int, default=56, help="of each of the many homes")
+    parser.add_argument("--days", type=int, default=14, help="of each of the many homes")
     parser.add_argument("--torch", type=Path, nargs="+", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.torch:

@@ -26,13 +26,16 @@ RECIPE = --timezone UTC --simulated-sites 96
 # From scratch at full strength, training settles on a worse trade-off than in these two stages.
 BASE = $(RECIPE) --slot-minutes 30 --start scratch --strength 0.5 --steps 5000
 FINISH = $(RECIPE) --steps 1800
+OPTIONS_15 = --start runs/default-30 --strength 0.8
+OPTIONS_30 = --start runs/base
+OPTIONS_60 = --start runs/base --strength 0.7
 
 models: model-15 model-30 model-60
 runs/base/releaser.pt: | .venv/installed
 	.venv/bin/meterveil train $(HOMES) $(BASE) -o runs/base
-model-60: OPTIONS = --strength 0.7
+model-15: model-30
 model-%: runs/base/releaser.pt
-	.venv/bin/meterveil train $(HOMES) $(FINISH) --start runs/base --slot-minutes $* $(OPTIONS) -o runs/default-$*
+	.venv/bin/meterveil train $(HOMES) $(FINISH) --slot-minutes $* $(OPTIONS_$*) -o runs/default-$*
 	.venv/bin/meterveil export runs/default-$* -o gateway/meterveil/core/models/default-$*.mvb
 	cp runs/default-$*/releaser.pt training/meterveil/training/weights/default-$*.pt
 

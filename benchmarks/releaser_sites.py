@@ -1,8 +1,11 @@
 """Scores the shipped models on sites that they never trained on."""
 
+from datetime import date, timedelta
+
 import numpy as np
 from releaser_scoring import ECO, distortion, pooled_leak, read_days, release
 
+from meterveil.audit.attack import auc
 from meterveil.audit.leak import run_attacks, worst
 from meterveil.core.bundle import read_bundle, shipped_bundle_path
 from meterveil.core.series import SLOT_MINUTES
@@ -26,10 +29,13 @@ def score(name, zone, minutes, releases, **attack_options):
     attacks = run_attacks(site, releases_w, **attack_options)
     top = worst(attacks)
     true, released, rotated = np.max([each.balanced_accuracies() for each in attacks], axis=0)
-    low, high = top.interval()
+    verdict = "the true load tells no more than the clock"
+    if top:
+        low, high = top.interval()
+        verdict = f"leak {top.leak():.2f} ({low:.2f} to {high:.2f}; {top.attacker}, {top.side})"
     print(
-        f"{name}, {minutes} min: leak {top.leak():.2f} ({low:.2f} to {high:.2f}; {top.attacker}, "
-        f"{top.side}), {distortion((site, each_w) for each_w in releases_w)}; accuracy "
+        f"{name}, {minutes} min: {verdict}, "
+        f"{distortion((site, each_w) for each_w in releases_w)}; accuracy "
         f"{true:.1%} true, {released:.1%} released, {rotated:.1%} rotated\n   ",
         ", ".join(f"{each.attacker}/{each.side} {each.leak():.2f}" for each in attacks),
         flush=True,
@@ -55,9 +61,42 @@ def simulated_year(homes=24, minutes=30):
             )
 
 
+def first_days(homes=100, minutes=15):
+    """The attacker learns from four weeks, and is scored on the first days of all homes together."""
+    sites = [
+        labelled_days(
+            simulate_site(seed, 28, start=date(2025, 1, 1) + timedelta(3 * seed)), minutes
+        )
+        for seed in range(homes)
+    ]
+    attacks = [
+        run_attacks(site, [released_w], ["trees"], ["weekday"])[0]
+        for site, released_w in zip(sites, release(sites, shipped(minutes)), strict=True)
+    ]
+    odds = np.array(
+        [
+            [each.log_odds for each in (one.on_true, *one.on_released, *one.on_rotated)]
+            for one in attacks
+        ]
+    )
+    occupied = np.array([site.occupied for site in sites])
+    for name, days in (
+        ("day 1", slice(1)),
+        ("days 2 to 7", slice(1, 7)),
+        ("weeks 2 to 4", slice(7, 28)),
+    ):
+        true, released, rotated = (
+            auc(odds[:, kind, days].ravel(), occupied[:, days].ravel()) for kind in range(3)
+        )
+        print(
+            f"{homes} simulated homes, {name}: leak {(released - rotated) / (true - rotated):.2f}"
+        )
+
+
 if __name__ == "__main__":
     for slot_minutes in SLOT_MINUTES:
         score(*ECO, slot_minutes, releases=10)
     for other in OTHERS:
         score(*other, releases=3, sides=["weekday"])
     simulated_year()
+    first_days()

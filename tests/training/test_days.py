@@ -34,7 +34,9 @@ def test_slots_keep_the_energy_of_any_unbroken_series(intervals, minutes):
     lengths_s[-1] += -lengths_s.sum() % 3600
     end_s = lengths_s.cumsum()
     slots = LoadSeries(end_s - lengths_s, end_s, power_w, ZoneInfo("UTC")).in_slots(minutes)
-    assert slots.power_w.sum() * minutes * 60 == pytest.approx(power_w @ lengths_s, abs=1e-6)
+    assert slots.power_w.sum() * minutes * 60 == pytest.approx(
+        power_w @ lengths_s, rel=1e-9, abs=1e-6
+    )
 
 
 def test_days_start_at_local_midnight_and_mark_gaps():

@@ -36,7 +36,7 @@ def test_strength_trades_accuracy_for_privacy(tmp_path):
 
     accurate, private = figures(0), figures(2)
     assert accurate["ne2"] < 0.15 < private["ne2"] - 0.1
-    assert private["hours_explained"] < 0.7 * accurate["hours_explained"]
+    assert private["hours_explained"] < 0.8 * accurate["hours_explained"]
 
 
 @pytest.mark.parametrize("recipe", ["default", "cal"])

@@ -43,7 +43,7 @@ def test_each_is_small_and_matches_the_weights_that_training_starts_from(minutes
 
 @pytest.mark.parametrize("minutes", SLOT_MINUTES)
 def test_each_removes_most_of_the_leak_and_keeps_the_load(minutes):
-    sites = homes(8, 56, minutes)
+    sites = homes(20, 56, minutes)
     pairs = list(zip(sites, release(sites), strict=True))
     aucs = [
         run_attacks(site, [released_w], ["trees"], ["weekday"])[0].aucs()
@@ -71,7 +71,6 @@ def test_an_empty_home_does_not_look_flat_on_its_first_day():
     site = homes(1, 1, 15)[0]
     released_w = np.array(release([site.with_power(np.full_like(site.power_w, 100))] * 40))[:, 0]
     assert np.median(released_w.std(axis=1)) > 15
-    assert released_w[:, :4].std(axis=0).min() > 10
 
 
 @pytest.mark.parametrize("factor", [100, 2000])

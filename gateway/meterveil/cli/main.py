@@ -65,6 +65,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # No matrix here is large enough to share, and numpy's idle threads spin at start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
         return int(arguments.run(arguments) or 0)

@@ -62,7 +62,7 @@ def simulated_year(homes=24, minutes=30):
 
 
 def first_days(homes=100, minutes=15):
-    """The attacker learns from four weeks, and is scored on the first days of all homes together."""
+    """The attacker learns from four weeks, and is scored on all homes' first days together."""
     sites = [
         labelled_days(
             simulate_site(seed, 28, start=date(2025, 1, 1) + timedelta(3 * seed)), minutes

@@ -85,6 +85,8 @@ def run(arguments: argparse.Namespace) -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     configure_logging("warning")
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    # A job started in the background ignores SIGINT, and would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="meterveil-demo-") as folder:
         demo = Demo(sites, slot_minutes_for(sites), Path(folder), arguments.prefix)
         asyncio.run(demo.run(broker, print_all=arguments.all_messages))

@@ -22,7 +22,7 @@ OPTIONS = ["--timezone", "UTC", "--slot-minutes", 60, "--simulated-sites", 48, "
 
 
 def at_strength(strength):
-    if strength == 1:
+    if strength == 0.7:
         return read_bundle(shipped_bundle_path(60))
     return trained(
         f"strength-{strength}", *sorted(HOMES.iterdir()), *OPTIONS, "--strength", strength
@@ -37,8 +37,8 @@ def main():
         return np.mean([ne2(home, each_w) for each_w in releases_w]), leak
 
     curves = {
-        "meterveil, no labels: strength 0.2, 1, 3": [
-            point(release([home] * 4, at_strength(each))) for each in (0.2, 1, 3)
+        "meterveil, no labels: strength 0.2, 0.7 (shipped), 3": [
+            point(release([home] * 4, at_strength(each))) for each in (0.2, 0.7, 3)
         ],
         "Gaussian noise": [
             point([noisy(home, target, rng) for _ in range(2)]) for target in (0.2, 0.45, 0.7)
@@ -53,7 +53,7 @@ def main():
                 name = f"{row['recipe']}, true labels"
                 curves.setdefault(name, []).append((float(row["ne2"]), float(row["leak"])))
 
-    figure = Figure(figsize=(7.5, 4.6), layout="constrained")
+    figure = Figure(figsize=(7.5, 5.2), layout="constrained")
     axes = figure.subplots()
     axes.fill_between(
         [0, 0.5], -0.05, 0.15, color="tab:green", alpha=0.12, linewidth=0, label="target"
@@ -68,7 +68,7 @@ def main():
     )
     axes.set_title("A real home with recorded occupancy, 60-minute slots")
     axes.grid(alpha=0.25)
-    axes.legend(fontsize="small")
+    figure.legend(fontsize="small", loc="outside lower center", ncols=2)
     figure.savefig(PLOT, dpi=100)
 
 

@@ -75,7 +75,7 @@ def _context(
     modulators = [
         np.sin(angle),
         np.cos(angle),
-        days.weekday >= 5,
+        days.weekend,
         2 * cold,
         clock_prior(days, days.known) / 3,
     ]
@@ -110,7 +110,7 @@ def _episode(site: Days, rng: np.random.Generator) -> dict[str, NDArray[np.float
         "known": days.known,
         "occupied": days.occupied,
         "lived_in": lived_in[:, None] * every_slot,
-        "clock_group": days.hour + 24 * (days.weekday >= 5),
+        "clock_group": days.clock_group,
         "cold": cold,
         "context": _context(days, usual_w / usual_w.mean(), cold),
         "scale_w": np.array([[usual_w.mean() * lift]]),

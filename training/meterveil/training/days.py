@@ -41,6 +41,15 @@ class Days:
         return self.clock[..., 1].astype(np.int64)
 
     @property
+    def weekend(self) -> NDArray[np.bool_]:
+        return self.weekday >= 5
+
+    @property
+    def clock_group(self) -> NDArray[np.int64]:
+        """The hour, plus 24 at weekends."""
+        return self.hour + 24 * self.weekend
+
+    @property
     def month(self) -> NDArray[np.int64]:
         return self.clock[..., 2].astype(np.int64)
 

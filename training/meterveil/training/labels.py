@@ -14,16 +14,13 @@ _ABOVE_NIGHT = 1.3
 _EVENING_HOUR, _MORNING_HOUR = 20, 7
 
 
-def deep_night(days: Days) -> NDArray[np.bool_]:
-    return (days.hour >= 1) & (days.hour < 5)
-
-
 def _active(days: Days) -> NDArray[np.bool_]:
     """Slots that draw more than the site does by itself at this time of year."""
     threshold_w = np.empty(len(days))
     busy_w = np.quantile(days.power_w[days.known], 0.75)
+    deep_night = (days.hour >= 1) & (days.hour < 5)
     for season in np.array_split(np.arange(len(days)), max(1, len(days) // _SEASON_DAYS)):
-        night_w = days.power_w[season][deep_night(days)[season]]
+        night_w = days.power_w[season][deep_night[season]]
         low_w, high_w = np.quantile(night_w, [0.25, 0.9])
         # Off-peak heating makes nights the busiest time; the cap keeps days from seeming empty.
         threshold_w[season] = min(_ABOVE_NIGHT * high_w, max(busy_w, 3 * low_w))
@@ -68,8 +65,7 @@ def clock_prior(
     per_day = days.slots_per_hour
     share = _shrunk_share(days.hour, days.occupied, seen, 0.5, per_day)
     if knows_weekday:
-        weekend_hour = days.hour + 24 * (days.weekday >= 5)
-        share = _shrunk_share(weekend_hour, days.occupied, seen, share, 2 * per_day)
+        share = _shrunk_share(days.clock_group, days.occupied, seen, share, 2 * per_day)
         weekday_hour = days.hour + 24 * days.weekday
         share = _shrunk_share(weekday_hour, days.occupied, seen, share, 10 * per_day)
     return np.log(share / (1 - share))

@@ -52,7 +52,7 @@ class View:
         days = self.days
         fields: list[NDArray[np.generic]] = [days.clock[..., 0]]
         if self.side != "none":
-            fields += [days.weekday, days.weekday >= 5]
+            fields += [days.weekday, days.weekend]
         if self.side == "weekday+month":
             fields += [days.month]
         return np.stack(fields, axis=-1).astype(np.float64)

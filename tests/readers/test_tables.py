@@ -1,5 +1,9 @@
 """One load, 400, 1200 and 800 W in three quarter hours, as different portals write it."""
 
+import gc
+import re
+from functools import cache
+
 import pytest
 
 STARTS = [f"2024-01-31T13:{minute}:00+00:00" for minute in ("00", "15", "30")]
@@ -215,3 +219,21 @@ def test_occupancy_labels(read):
     content = "timestamp,power_w,occupied\n" + rows("2024-01-31 {},{},{}", AT, W, (1, "FALSE", 1))
     assert read(content).series.occupied.tolist() == [True, False, True]
     assert read.refusal(content.replace("FALSE", "2")).startswith("line 3, column 'occupied'")
+
+
+@pytest.mark.parametrize("first", ["1", "12", "123", "1,234", "12,345", "123,456"])
+def test_a_long_file_is_as_ambiguous_as_a_short_one(read, first):
+    """Wherever a look at the file's start ends, 1,234 cut to 1,23 proves no decimal comma."""
+    values = [first, "800", *["1,234"] * 4000]
+    lines = (f"{1706706000 + 900 * row};{value}\n" for row, value in enumerate(values))
+    assert "--decimal" in read.refusal("time;W\n" + "".join(lines))
+
+
+def test_no_reading_outlives_the_reading_of_its_file(read):
+    read("time,W,note\n" + rows("2024-01-31 {0},{1},was 7391.5 W", AT, W) + ",8264.5,Total\n")
+    caches = [each for each in gc.get_objects() if isinstance(each, type(cache(int)))]
+    kept = [
+        each for held in caches for each in gc.get_referents(held) if isinstance(each, str | tuple)
+    ]
+    assert kept
+    assert not re.search("7391|8264", repr(kept))

@@ -1,10 +1,11 @@
 """A column of a table, kept as text until its meaning is known."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+import io
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, islice
+from itertools import chain, count, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,12 @@ from meterveil.readers.vocabulary import fold, listing
 
 _SAMPLE_CELLS = 200
 _SAMPLE_WIDTH = 200
+_ONES = str.maketrans("0123456789", "1" * 10)
+
+
+def shapes_of(texts: list[str]) -> list[str]:
+    """With 1 for every digit. Many cells share a shape, and it shows what kind of cell they are."""
+    return "\0".join(texts).translate(_ONES).split("\0") if texts else []
 
 
 @dataclass(repr=False, eq=False)
@@ -30,8 +37,17 @@ class Column:
     @cached_property
     def sample(self) -> list[str]:
         """The first cells that are not blank."""
-        cells = (cell.strip()[:_SAMPLE_WIDTH] for block in self.cell_blocks() for cell in block)
-        return list(islice(filter(None, cells), _SAMPLE_CELLS))
+        cells = filter(None, map(str.strip, chain.from_iterable(map(io.StringIO, self.blocks))))
+        return [cell[:_SAMPLE_WIDTH] for cell in islice(cells, _SAMPLE_CELLS)]
+
+    @cached_property
+    def shapes(self) -> Counter[str]:
+        """Those of the sample."""
+        return Counter(shapes_of(self.sample))
+
+    def count(self, is_so: Callable[[str], bool]) -> int:
+        """How many cells of the sample have such a shape."""
+        return sum(cells for shape, cells in self.shapes.items() if is_so(shape))
 
     def cell_blocks(self) -> Iterator[list[str]]:
         return (block.split("\n") for block in self.blocks)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from meterveil.core.errors import InputError
+from meterveil.readers.column import shapes_of
 from meterveil.readers.numbers import is_missing, is_number
 from meterveil.readers.stamps import stamp_kind
 from meterveil.readers.vocabulary import is_unit
@@ -85,12 +86,15 @@ def _value_places(cells: list[str]) -> frozenset[int]:
 
 def _header(rows: list[Row], separator: str) -> tuple[tuple[bool, int], Header] | None:
     """The header that this separator gives, and how convincing it is."""
-    places = [_value_places(cells) for _, cells in rows]
-    runs = [list(run) for data, run in groupby(range(len(rows)), lambda i: bool(places[i])) if data]
+    shapes = shapes_of(["\r".join(cells) for _, cells in rows])  # Line ends are all \n by now.
+    places_by_shape = {shape: _value_places(shape.split("\r")) for shape in set(shapes)}
+    places = [places_by_shape[shape] for shape in shapes]
+    counts = list(map(len, places))
+    runs = [list(run) for data, run in groupby(range(len(rows)), lambda i: counts[i] > 0) if data]
     if not runs:
         return None
     # A preamble has numbers too, but the table has more. It may be cut into sections.
-    largest = max(reversed(runs), key=lambda run: sum(len(places[i]) for i in run))
+    largest = max(reversed(runs), key=lambda run: sum(counts[run[0] : run[-1] + 1]))
     usual, width = Counter((places[i], len(rows[i][1])) for i in largest).most_common(1)[0][0]
     first = next(
         run[0]
@@ -132,7 +136,7 @@ def _header(rows: list[Row], separator: str) -> tuple[tuple[bool, int], Header] 
         [cell for _, row in rows[:above] for cell in row if cell.strip()],
         rows[first][0],
     )
-    return (bool(cells), sum(len(places[i]) for i in largest)), header
+    return (bool(cells), sum(counts[largest[0] : largest[-1] + 1])), header
 
 
 def _is_units_row(cells: list[str], header: list[str]) -> bool:

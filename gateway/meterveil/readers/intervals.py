@@ -8,6 +8,7 @@ from meterveil.core.errors import InputError
 from meterveil.core.series import DAY_S
 from meterveil.readers.channels import Channel, check_count
 from meterveil.readers.options import Note, Stamps
+from meterveil.readers.runs import runs
 
 _STEPS_IN_A_RHYTHM = 12  # So many equal steps in a row are an interval, not a string of gaps.
 _SPANS_AT_ONCE = 2**16  # Keeps ten years of minutes within memory.
@@ -23,8 +24,8 @@ def _steps_s(time_s: NDArray[np.int64]) -> NDArray[np.int64]:
 
 def _own_interval_s(steps_s: NDArray[np.int64]) -> NDArray[np.int64] | None:
     """The file's interval at each step, which may change along the way. None if it has none."""
-    firsts = np.flatnonzero(np.diff(steps_s, prepend=0))
-    run_steps_s, run_lengths = steps_s[firsts], np.diff(firsts, append=len(steps_s))
+    firsts, run_lengths = runs(steps_s)
+    run_steps_s = steps_s[firsts]
     lengths_s, counts = np.unique(steps_s, return_counts=True)
     commonest_s = lengths_s[counts.argmax()]
     if commonest_s >= DAY_S - 3600:  # Days and months vary in length.
@@ -35,7 +36,7 @@ def _own_interval_s(steps_s: NDArray[np.int64]) -> NDArray[np.int64] | None:
         latest = np.maximum.accumulate(np.where(is_rhythm, np.arange(len(firsts)), 0))
         interval_s = np.repeat(run_steps_s[np.maximum(latest, is_rhythm.argmax())], run_lengths)
         # Many steps that are shorter than the rhythm are a stretch of logging on change.
-        return interval_s if (steps_s < interval_s).mean() < 0.05 else None
+        return interval_s if 20 * np.count_nonzero(steps_s < interval_s) < len(steps_s) else None
     shortest_s = lengths_s[0]
     if not (lengths_s % shortest_s).any() and 5 * counts[0] >= len(steps_s) and shortest_s >= 5:
         return np.full_like(steps_s, shortest_s)

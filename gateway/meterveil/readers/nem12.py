@@ -23,9 +23,9 @@ from meterveil.readers.vocabulary import UNIT_FACTOR, is_unit, listing, unit_in
 _MARKET_ZONE = "Australia/Brisbane"  # Market time is UTC+10 all year, wherever the meter is.
 _QUALITY = re.compile(r"[AEFNSV]\d*")
 _OPENING = re.compile(
-    rf"^100(?:\.0)?(?P<a>[{SEPARATORS}])NEM1[23]"
-    rf"|^200(?:\.0)?(?P<b>[{SEPARATORS}])(?:.*\n){{1,4}}?300(?:\.0)?(?P=b)\d{{8}}\b",
-    re.M | re.I,
+    rf"\n100(?:\.0)?(?P<a>[{SEPARATORS}])NEM1[23]"
+    rf"|\n200(?:\.0)?(?P<b>[{SEPARATORS}])(?:.*\n){{1,4}}?300(?:\.0)?(?P=b)\d{{8}}\b",
+    re.I,
 )
 
 
@@ -42,7 +42,7 @@ _Streams = dict[str, dict[str, dict[int, _Day]]]  # By meter (NMI), suffix and m
 
 
 def nem12_separator(head: str) -> str | None:
-    match = _OPENING.search(re.sub('[" ]', "", head[:4096]))
+    match = _OPENING.search("\n" + head[:4096].replace('"', "").replace(" ", ""))
     return match and (match["a"] or match["b"])
 
 

@@ -53,10 +53,11 @@ def is_number(cell: str) -> bool:
 
 
 def holds_numbers(column: Column) -> bool:
-    said = [cell for cell in column.sample if not is_missing(cell)]
-    if not said and column.sample:  # A long outage at the start says nothing about the rest.
-        said = [label for label in column.labels[0][:200] if not is_missing(label)]
-    return bool(said) and 2 * sum(map(is_number, said)) >= len(said)
+    if column.sample and all(map(is_missing, column.shapes)):
+        # A long outage at the start says nothing about the rest.
+        column = Column(column.name, ["\n".join(column.labels[0])], column.lines)
+    said = len(column.sample) - column.count(is_missing)
+    return 0 < said <= 2 * column.count(is_number)
 
 
 def decimal_mark(columns: Sequence[Column], separator: str, given: Decimal | None) -> Decimal:
@@ -67,14 +68,11 @@ def decimal_mark(columns: Sequence[Column], separator: str, given: Decimal | Non
         return ((column, block) for column in columns for block in column.blocks)
 
     for _, block in blocks():
-        marks = [mark for mark in _OTHER if mark in block]
-        # With both marks about, the commoner proof wins and the odd cell is refused by its line.
-        proofs = {
-            mark: len(_PROOF[mark].findall(block, 0, 20_000)) or bool(_PROOF[mark].search(block))
-            for mark in marks
-        }
-        if any(proofs.values()):
-            return max(proofs, key=proofs.__getitem__)
+        proven = [mark for mark in _OTHER if mark in block and _PROOF[mark].search(block)]
+        if len(proven) > 1:  # The commoner proof wins, and the odd cell is refused by its line.
+            proven.sort(key=lambda mark: -len(_PROOF[mark].findall(block)))
+        if proven:
+            return proven[0]
     # Every mark has three digits after it, as both 1.234 kWh and 1.234 W may have.
     for column, block in blocks():
         for mark in _OTHER:

@@ -109,7 +109,7 @@ def text_blocks(file: IO[bytes]) -> Iterator[str]:
 
 def _last_row_end(text: str) -> int:
     cut = last_line_end = text.rfind("\n") + 1
-    quotes = text.count('"', 0, cut)
+    quotes = text.count('"', 0, cut) if '"' in text else 0  # Finding is quicker than counting.
     for _ in range(_MAX_LINES_IN_A_CELL):
         if quotes % 2 == 0:
             return cut or last_line_end

@@ -40,9 +40,10 @@ def _with_fields_joined(table: Table) -> Table:
         if len(parts) == len(fields) and name not in by_name:
             columns = [_joined(name, template, parts), *(c for c in columns if c not in parts)]
     for place, column in enumerate(columns):
-        times = [cell for cell in column.sample if re.fullmatch(r"[0-9]{1,4}", cell)]
-        on_the_clock = all(int(cell) % 100 < 60 and int(cell) <= 2400 for cell in times)
-        if "time" in column.words and on_the_clock and any(len(cell) > 2 for cell in times):
+        if "time" not in column.words or column.shapes.keys().isdisjoint(("111", "1111")):
+            continue
+        times = [int(cell) for cell in column.sample if re.fullmatch(r"[0-9]{1,4}", cell)]
+        if all(time % 100 < 60 and time <= 2400 for time in times):
             padded = _joined(column.name, "{:0>4}", [column])
             padded.blocks = [re.sub(r"(?m)^(\d\d)(?=\d\d$)", r"\1:", b) for b in padded.blocks]
             columns[place] = padded

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from meterveil.core.series import DAY_S
 from meterveil.readers.column import Column
 from meterveil.readers.dates import YEARS, pack_date
+from meterveil.readers.runs import runs
 
 NO_OFFSET = 2**31 - 1
 # What stands between the two ends of an interval that is written in one cell.
@@ -95,17 +96,26 @@ def parse_stamps(column: Column) -> Stamps:
     stamps = Stamps(np.zeros(size, np.int64), np.full(size, -1), np.full(size, NO_OFFSET, np.int32))
     first = 0
     for block in column.blocks:
-        texts = _ascii(block).split(b"\n")
-        cells = np.array(texts, f"S{min(max(map(len, texts)), _MAX_STAMP_BYTES) or 1}")
-        shapes = np.frombuffer(cells.tobytes().translate(_SHAPE_OF_BYTE), cells.dtype)
-        digits = cells.view(np.uint8).reshape(len(cells), -1) - ord("0")
-        order = np.argsort(shapes, kind="stable")
-        ordered = shapes[order]
-        for rows in np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1):
+        cells = _padded_cells(_ascii(block))
+        shapes = np.frombuffer(cells.tobytes().translate(_SHAPE_OF_BYTE), f"S{cells.shape[1]}")
+        order = shapes.argsort(kind="stable")
+        for start, count in zip(*runs(shapes[order]), strict=True):
+            rows = order[start : start + count]
             if match := _match(bytes(shapes[rows[0]])):
-                _fill(stamps, first + rows, _Fields(match, digits[rows]))
+                _fill(stamps, first + rows, _Fields(match, cells.take(rows, 0) - ord("0")))
         first += len(cells)
     return stamps
+
+
+def _padded_cells(block: bytes) -> NDArray[np.uint8]:
+    """A row for each cell: the bytes from its start on, with zeros for those past its end."""
+    text = np.frombuffer(b"\n" + block + b"\n" + bytes(_MAX_STAMP_BYTES), np.uint8)
+    breaks = np.flatnonzero(text == ord("\n"))
+    lengths = np.minimum(np.diff(breaks) - 1, _MAX_STAMP_BYTES)
+    width = lengths.max() or 1
+    from_each_byte = np.ndarray((len(block) + 1, width), np.uint8, text, offset=1, strides=(1, 1))
+    masks = np.tri(width + 1, width, -1, np.uint8)
+    return np.asarray(from_each_byte[breaks[:-1]] * masks.take(lengths, 0))
 
 
 class _Fields:

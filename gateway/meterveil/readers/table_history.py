@@ -156,7 +156,7 @@ class TableHistory:
 
     def _occupied(self) -> NDArray[np.bool_] | None:
         for column in self._table.columns:
-            if column.words == "occupied" and not all(map(is_missing, column.sample)):
+            if column.words == "occupied" and not all(map(is_missing, column.shapes)):
                 texts, codes = column.labels
                 labels = np.array([_OCCUPIED.get(text.lower(), -1) for text in texts])[codes]
                 read = self._wanted & ~np.isnan(self._numbers[self._series[0].column])

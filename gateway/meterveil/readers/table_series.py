@@ -1,6 +1,7 @@
 """The series of numbers in a table: its columns, or the groups of rows that a label names."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,12 +69,14 @@ def find_series(
 
 
 def _label_column(columns: list[Column]) -> Column | None:
-    def names_a_series(label: str) -> bool:
+    def names_series(column: Column) -> bool:
         kinds = (words.EXPORT, words.PRODUCTION, *words.IMPORT_BY_RANK[:3])
-        return any(kind.search(words.fold(label)) for kind in kinds)
+        labels = [(words.fold(label), cells) for label, cells in Counter(column.sample).items()]
+        naming = sum(cells for label, cells in labels if any(k.search(label) for k in kinds))
+        return naming > len(column.sample) / 4
 
     columns = [c for c in columns if c.sample and not words.REMARK_COLUMN.search(c.words)]
-    by_content = (c for c in columns if sum(map(names_a_series, c.sample)) > len(c.sample) / 4)
+    by_content = filter(names_series, columns)
     by_name = (c for c in columns if words.SERIES_COLUMN.search(c.words) and len(c.labels[0]) > 1)
     by_entity = (c for c in columns if c.words == "entity id")
     column = next(by_entity, None) or next(by_content, None) or next(by_name, None)
@@ -113,7 +116,7 @@ def unit_of(
         if column is series.column or not column.sample or words.unit_in(column.name):
             continue
         named_so = words.UNIT_COLUMN.search(column.words)
-        if any(words.is_unit(cell) and (named_so or len(cell) > 1) for cell in set(column.sample)):
+        if any(words.is_unit(cell) and (named_so or len(cell) > 1) for cell in column.shapes):
             return _unit_by_row(column, rows)
     in_cells = {
         words.unit_in(found)

@@ -61,8 +61,8 @@ def read_time_columns(
         found = [
             each for each in found if each.kind != "moment" or len(set(each.column.sample)) > 1
         ]
-    # Given the choice, stamps with an offset leave nothing open.
-    found.sort(key=lambda each: not _has_offset(each.column))
+    if len(found) > 1:  # Given the choice, stamps with an offset leave nothing open.
+        found.sort(key=lambda each: not _has_offset(each.column))
 
     def first(kinds: tuple[_Kind, ...], *roles: Role) -> Column | None:
         fitting = (e for role in roles for e in found if e.role == role and e.kind in kinds)
@@ -70,7 +70,7 @@ def read_time_columns(
 
     def pair(role: Role) -> tuple[Column | None, Column | None] | None:
         moment, time = first(("moment",), role), first(("time",), role)
-        if moment and (_has_offset(moment) or not time):
+        if moment and (not time or _has_offset(moment)):
             return moment, None
         day = first(("date", "moment"), role, "either")
         if time := time or first(("count",), role):
@@ -114,11 +114,7 @@ def _candidates(column: Column, named: bool) -> list[_Candidate]:
     sample = column.sample
     if not sample:
         return []
-    # 00:00-05:00 on every row is an offset; a range's end keeps changing.
-    halves = [RANGE.split(cell) for cell in sample]
-    ends = {parts[1] for parts in halves if len(parts) == 2}
-    could_be_offset = stamp_kind(sample[0]) == "moment" and len(ends) <= 2
-    if len(halves[0]) == 2 and not could_be_offset and all(map(stamp_kind, halves[0])):
+    if _holds_ranges(sample):
         return [
             _Candidate(half, kind, role)
             for half, role in zip(_split_range(column), get_args(Role), strict=False)
@@ -128,6 +124,15 @@ def _candidates(column: Column, named: bool) -> list[_Candidate]:
     starts, finishes = words.START.search(column.words), words.END.search(column.words)
     role: Role = "either" if bool(starts) == bool(finishes) else "start" if starts else "end"
     return [_Candidate(column, kind, role)] if kind else []
+
+
+def _holds_ranges(sample: list[str]) -> bool:
+    halves = RANGE.split(sample[0])
+    if len(halves) != 2 or not all(map(stamp_kind, halves)):
+        return False
+    # 00:00-05:00 on every row is an offset; a range's end keeps changing.
+    ends = {parts[1] for parts in map(RANGE.split, sample) if len(parts) == 2}
+    return stamp_kind(sample[0]) != "moment" or len(ends) > 2
 
 
 def _split_range(column: Column) -> tuple[Column, Column]:
@@ -140,17 +145,18 @@ def _split_range(column: Column) -> tuple[Column, Column]:
 
 
 def _kind(column: Column, named: bool) -> _Kind | None:
-    kinds = [stamp_kind(cell) for cell in column.sample]
+    kinds = {shape: stamp_kind(shape) for shape in column.shapes}
     if "duration" in column.words or "length" in column.words or not kinds:
         return None
-    if 2 * kinds.count(None) <= len(kinds):
-        if "number" not in kinds:
+    half = len(column.sample) / 2
+    if column.count(lambda shape: kinds[shape] is None) <= half:
+        if "number" not in (seen := kinds.values()):
             # A spreadsheet leaves the time out at midnight.
-            return "moment" if "moment" in kinds else "date" if "date" in kinds else "time"
+            return "moment" if "moment" in seen else "date" if "date" in seen else "time"
         if named or column.name == "1" or _is_named_for_time(column):
             is_day = all(len(cell) in (5, 8) and cell.isdigit() for cell in column.sample[:-1])
             return "date" if is_day else "moment"
-    is_count = sum(cell.isdecimal() and len(cell) < 5 for cell in column.sample) > len(kinds) / 2
+    is_count = column.count(lambda shape: shape.isdecimal() and len(shape) < 5) > half
     if is_count and len(set(column.sample)) > 2:
         named_so = _COUNT_NAME.search(column.words) and _is_named_for_time(column)
         return "count" if named or named_so else None

@@ -3,24 +3,27 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
+from itertools import filterfalse
 from typing import cast
 
 from meterveil.readers.options import Unit
 
 UNIT_FACTOR: dict[Unit, float] = {"W": 1, "kW": 1e3, "MW": 1e6, "Wh": 1, "kWh": 1e3, "MWh": 1e6}
 _MAX_NAME_LENGTH = 200
+_CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=k)(?=W)")
+_PLUS = re.compile(r"(?<![a-z])[ap]\+|\+[ap](?![a-z])")  # As in A+ and -P.
+_MINUS = re.compile(r"(?<![a-z])[ap]-(?!\w)|(?<!\w)-[ap](?![\w-])")
+_WORD = re.compile(r"[^\W_]+|[€$£%]")
 
 
-@lru_cache(maxsize=256)  # Labels repeat down a column, and names from file to file.
 def fold(name: str) -> str:
-    """Lower-case words without accents or punctuation: `Usage_kWh` is `usage k wh`."""
+    """Lower-case words without accents or punctuation: `Usage_kWh` is `usage k wh`.
+
+    It is also given cells, which may be readings, so it must keep no cache.
+    """
     text = unicodedata.normalize("NFKD", name[:_MAX_NAME_LENGTH])
-    text = "".join(letter for letter in text if not unicodedata.combining(letter))
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=k)(?=W)", " ", text).casefold()
-    text = re.sub(r"(?<![a-z])[ap]\+|\+[ap](?![a-z])", " import ", text)
-    text = re.sub(r"(?<![a-z])[ap]-(?!\w)|(?<!\w)-[ap](?![\w-])", " export ", text)
-    return " ".join(re.findall(r"[^\W_]+|[€$£%]", text))
+    text = _CAMEL_HUMP.sub(" ", "".join(filterfalse(unicodedata.combining, text))).casefold()
+    return " ".join(_WORD.findall(_MINUS.sub(" export ", _PLUS.sub(" import ", text))))
 
 
 def same_name(one: str, other: str) -> bool:

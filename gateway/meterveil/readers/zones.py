@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
@@ -68,9 +68,9 @@ def zone_with_offsets(
 ) -> ZoneInfo:
     """A site's clock from the offsets in its file. Stamps in UTC say nothing about it."""
     changes = np.flatnonzero(np.diff(offset_s))[:50]
-    spread = np.linspace(0, len(time_s) - 1, 50).astype(np.intp)
+    spread = np.arange(50) * (len(time_s) - 1) // 49
     rows = np.concatenate([changes, changes + 1, spread])
-    probes = list(zip(time_s[rows].tolist(), offset_s[rows].tolist(), strict=True))
+    probes = list(zip(time_s[rows].tolist(), offset_s[rows].astype("m8[s]").tolist(), strict=True))
 
     def candidates() -> Iterator[str]:
         if not len(changes) and offset_s[0] % 3600 == 0 and -12 <= offset_s[0] // 3600 <= 14:
@@ -79,10 +79,7 @@ def zone_with_offsets(
         yield from sorted(available_timezones())
 
     def fits(zone: ZoneInfo) -> bool:
-        return all(
-            datetime.fromtimestamp(at_s, zone).utcoffset() == timedelta(seconds=by_s)
-            for at_s, by_s in probes
-        )
+        return all(datetime.fromtimestamp(at_s, zone).utcoffset() == by for at_s, by in probes)
 
     own = system_zone()
     if fits(own):

@@ -110,6 +110,12 @@ def test_without_a_token_only_loopback_is_served(url, settings):
         replace(settings, host="0.0.0.0")
 
 
+def test_a_refusal_holds_where_a_response_is_falsy(settings, monkeypatch):
+    monkeypatch.setattr("aiohttp.web.StreamResponse.__bool__", lambda _: False, raising=False)
+    with serve(replace(settings, token=TOKEN)) as url:  # As in aiohttp 3.10.
+        assert refusal(f"{url}api/v1/status")[0] == 401
+
+
 def show(browser, url, **options):
     browser.open("about:blank")
     browser.open(url, **options)

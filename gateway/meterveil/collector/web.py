@@ -103,7 +103,8 @@ class _Site:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        response = self._refusal(request) or await self._answer(request, handler)
+        if (response := self._refusal(request)) is None:  # In aiohttp 3.10 a response is falsy.
+            response = await self._answer(request, handler)
         response.headers.update(_HEADERS)
         return response
 

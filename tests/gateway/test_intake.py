@@ -54,6 +54,27 @@ def test_whole_kilowatt_hours_are_not_spikes_among_zeros():
     assert slots.energy_wh.sum() == pytest.approx(5000)
 
 
+@pytest.mark.parametrize(
+    ("every_s", "offset_s", "delay_s"), [(300, 20, 0), (900, 120, 0), (7200, 120, 0), (900, 0, 30)]
+)
+def test_whole_kilowatt_hours_that_come_after_their_slot_still_count(every_s, offset_s, delay_s):
+    intake, rows = Intake(900), []
+    for now_s in range(0, 2 * DAY_S, 10):
+        if (time_s := now_s - delay_s) % every_s == offset_s:
+            intake.add(MONDAY_S + time_s, Reading(import_wh=7000 + time_s // 300 * 1000))
+        intake.close(MONDAY_S + now_s - 10, 0, True, rows)
+    assert Slots.from_rows(rows).power_w[-96:].tolist() == pytest.approx([12_000] * 96)
+
+
+def test_power_wins_over_whole_kilowatt_hours_but_for_the_bill():
+    intake, rows = Intake(900), []
+    for step, power_w in enumerate([200, 3000, 1000, 100, 100]):
+        intake.add(MONDAY_S + 900 * step, Reading(None, power_w, 7000 + step // 3 * 1000))
+    intake.close(intake.settled_s, 0, True, rows)
+    slots = Slots.from_rows(rows)
+    assert (slots.power_w.tolist(), slots.energy_wh.sum()) == ([200, 3000, 1000, 100], 1000)
+
+
 @pytest.mark.parametrize("field", ["power_w", "import_wh"])
 def test_silence_is_filled_for_a_day_and_no_longer(field):
     slots = feed(Intake(900), [(0, 120), (3 * DAY_S, 7321), (3 * DAY_S + 900, 7400)], field)

@@ -1,7 +1,8 @@
 """Gathers one live meter's readings into slots.
 
 A power reading holds until the next one. A counter's energy is spread evenly between its readings,
-and wins over power where it covers half a slot. Only sums over the open slots are kept.
+and wins over power where it covers half a slot, unless it counts whole kWh. Only sums over the open
+slots are kept.
 """
 
 import math
@@ -183,11 +184,22 @@ class Intake:
             booked_s = self._spread(start_s, end_s, power_w, _COUNTER_WS, self._longest_span_s)
             if self._started:
                 self._late_ws += power_w * (end_s - start_s - booked_s)
-            if self._fine and (not booked_s or math.isnan(self._held_w)):
+            if not self._fine:
+                late_s = min(end_s, self.next_s) - start_s
+                self._carry(power_w, min(late_s, self._slot_s - booked_s))
+            elif not booked_s or math.isnan(self._held_w):
                 self._held_w = power_w
         self._missed |= guard.time_s > counted_s
         if guard.time_s < time_s:  # The next reading will tell whether this one is a glitch.
             self.settled_s = max(guard.time_s, time_s - _LONGEST_DOUBT_S)
+
+    def _carry(self, power_w: float, late_s: float) -> None:
+        """Whole kWh are paid out by energy, so what missed its slot goes to the next."""
+        if late_s > 0:
+            sums = self._sums(self.next_s)
+            sums[_COUNTER_WS] += power_w * late_s
+            sums[_COUNTER_S] += late_s
+            self._late_ws -= power_w * late_s
 
     def _sums(self, start_s: float) -> list[float]:
         return self._open.setdefault(start_s, [0.0, 0.0, 0.0, 0.0, 0.0])
@@ -242,7 +254,7 @@ class Intake:
             if start_s - SILENCE_LIMIT_S <= self._power_s < start_s + slot_s:
                 held_s = start_s + slot_s - max(self._power_s, start_s)
                 power_ws, power_s = power_ws + self._power_w * held_s, power_s + held_s
-            if counter_s and (counter_s >= slot_s / 2 or not power_s):
+            if counter_s and ((self._fine and counter_s >= slot_s / 2) or not power_s):
                 self._held_w = counter_ws / counter_s if self._fine else self._smoothed(counter_ws)
             elif power_s:
                 self._held_w = power_ws / power_s

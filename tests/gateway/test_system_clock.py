@@ -125,6 +125,20 @@ async def test_a_clock_set_after_boot_leaves_no_gap_in_the_energy(gateway, tmp_p
     assert (offsets(tmp_path), outbox(tmp_path).powers()) == ([24], [1800])
 
 
+async def test_downtime_is_no_spike_when_the_clock_is_set_before_the_meter_speaks(
+    gateway, tmp_path
+):
+    clock = HandClock()
+    meter = Counter(clock)
+    async with gateway(clock) as daemon:
+        await meter.run(daemon, 960)
+    meter.pass_time(3 * HOUR_S)
+    async with gateway(clock) as daemon:  # Without a battery, the clock starts where it stopped.
+        await clock.advance(0, jump_s=3 * HOUR_S)
+        await meter.run(daemon, 900)
+    assert (offsets(tmp_path), outbox(tmp_path).powers()) == ([0, 13], [600, 600])
+
+
 async def test_an_unset_clock_releases_nothing_until_it_is_set(gateway, tmp_path):
     clock = HandClock(0)
     meter = Counter(clock)

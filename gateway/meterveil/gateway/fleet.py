@@ -48,6 +48,7 @@ class Fleet:
         self.roster = Roster(groups, self.slot_s, stored)
         self.heard: set[Meter] = set()  # Meters whose intake has changed.
         self._moved: set[Meter] = set()  # Meters whose track has changed.
+        self._unheard = set(self.live_meters())  # Since this start, as of the last commit.
         self.messages: list[tuple[str, bytes]] = []
 
     @property
@@ -67,6 +68,8 @@ class Fleet:
         )
 
     def committed(self) -> None:
+        if self._unheard:
+            self._unheard -= self.heard
         for changes in (self.roster.changed, self.heard, self._moved, self.messages):
             changes.clear()
 
@@ -154,7 +157,9 @@ class Fleet:
         for meter in self.live_meters():
             intake, first_s = meter.intake, max(slot_start_s, meter.track.released_until_s)
             if jump_s or intake.next_s > first_s:
-                intake.shift_clock(jump_s)
+                # What an earlier run heard is stamped by that run's clock, not by the wrong one.
+                if meter in self.heard or meter not in self._unheard:
+                    intake.shift_clock(jump_s)
                 intake.restart_at(first_s + -first_s % self.slot_s)
                 self._moved.add(meter)
             if intake.heard_s > now_s + JUMP_S:  # The clock was set back while we were stopped.

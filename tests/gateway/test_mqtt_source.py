@@ -13,6 +13,7 @@ from meterveil.sources.mqtt_settings import topic_pattern
 from tests.support.broker import free_port
 from tests.support.gateway import (
     MONDAY_S,
+    HandClock,
     Peer,
     eventually,
     in_process,
@@ -62,6 +63,29 @@ async def test_what_comes_while_the_gateway_is_down_is_not_lost(
         await eventually(lambda: len(outbox(tmp_path)) == 90)
         assert daemon.health()["readings"] == 91  # None came twice: all were acknowledged.
     assert outbox(tmp_path).powers("a") == list(range(0, 900, 10))
+
+
+async def test_a_backlog_without_stamps_is_not_taken_for_the_present(mosquitto, meters, tmp_path):
+    source = {"kind": "mqtt", "url": mosquitto.url, "topic": "m"}
+    config = write_config(tmp_path, f"mqtt://127.0.0.1:{free_port()}", source, clock="system")
+    clock, counters = HandClock(), [json.dumps({"import_wh": 5000 + 10 * n}) for n in range(197)]
+
+    async def send(daemon, payload):
+        known = daemon.health()["readings"]
+        meters.publish("m", payload)
+        await eventually(lambda: daemon.health()["readings"] > known)
+
+    async with in_process(config, clock) as daemon:
+        await listening(daemon)
+        await send(daemon, counters[0])
+    meters.publish("m", *counters[1:181])
+    clock.drift(181 * 60)
+    async with in_process(config, clock) as daemon:
+        await listening(daemon)
+        for payload in counters[181:]:
+            await send(daemon, payload)
+            await clock.advance(60)
+    assert outbox(tmp_path).powers() == [600] * 13
 
 
 async def test_a_reading_is_not_acknowledged_before_it_is_on_disk(configure, meters, tmp_path):

@@ -66,7 +66,7 @@ class _Subscriber:
 
     def _take(self, messages: list[Message]) -> None:
         sink, decode, known = self._sink, self._decode, self._meter_by_topic.get
-        for topic, payload, retained in messages:
+        for topic, payload, stored in messages:
             meter = known(topic)
             if meter is None and (meter := self._meter(topic)) is None:
                 continue
@@ -82,7 +82,7 @@ class _Subscriber:
                 if reading is None:
                     if self._expects_reading:
                         sink.problem("a message has no reading; check `preset` or `fields`", meter)
-                elif reading.time_s is not None or not retained:  # Else it is of unknown age.
+                elif reading.time_s is not None or not stored:
                     self._expects_reading = self._plain
                     sink.reading(reading, meter)
         count = self.connection.unacknowledged

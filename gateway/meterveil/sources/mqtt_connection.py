@@ -238,11 +238,13 @@ class _Link(asyncio.Protocol):
         if self._owner.settings.protocol == "5":
             self.send_maximum = min(getattr(properties, "ReceiveMaximum", 65_535), _SEND_MAXIMUM)
         if self._owner.topics:
+            self.session.catching_up = True
             self.session.subscribe([(topic, 1) for topic in self._owner.topics])
         else:
             self._become_ready()
 
     def _subscribed(self, _: Any, __: Any, ___: int, reasons: list[ReasonCode], ____: Any) -> None:
+        self.session.catching_up = False
         for topic, reason in zip(self._owner.topics, reasons, strict=True):
             if reason.is_failure:
                 self.end(f"the broker refused the subscription to {topic}: {reason}")

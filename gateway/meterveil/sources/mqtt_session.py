@@ -22,7 +22,7 @@ class NotMqttError(Exception):
 class Message(NamedTuple):
     topic: str
     payload: bytes | None  # None if it was over MAX_PAYLOAD_BYTES.
-    retained: bool
+    stored: bool  # The broker had kept it, retained or queued, so it may be of any age.
 
 
 class _Pipe:
@@ -81,6 +81,7 @@ class Session(Client):
         self.max_inflight_messages = 0  # The caller keeps to the broker's window.
         self.pipe = _Pipe()
         self.acknowledgements = bytearray()  # PUBACKs for the messages given out, not yet sent.
+        self.catching_up = False  # The session's queue comes before the answer to SUBSCRIBE.
         self._version_5 = version_5
         self._unparsed = b""
         self._bytes_to_skip = 0
@@ -136,5 +137,6 @@ class Session(Client):
         if header & 6:
             self.acknowledgements += b"\x40\x02" + data[topic_end : topic_end + 2]
         whole = end - at <= MAX_PAYLOAD_BYTES and end <= len(data)
+        stored = header & 1 == 1 or self.catching_up
         # A third of the cost of calling `Message`.
-        return tuple.__new__(Message, (topic, data[at:end] if whole else None, header & 1 == 1))
+        return tuple.__new__(Message, (topic, data[at:end] if whole else None, stored))

@@ -49,6 +49,11 @@ def load(tmp_path, text, encoding="utf-8"):
         (UPLINK + 'password = "SECRET"\n' + SOURCE, "uplink.password: unknown key"),
         ('[uplink]\nurl = "broker.example:8883"\n' + SOURCE, "uplink.url: write it as mqtts://"),
         (UPLINK + MQTT + 'topic = "meters/+"', "source[1].url is the uplink's broker"),
+        (
+            '[uplink]\nurl = "mqtts://nas.example"\n[[source]]\nkind = "mqtt"\ntopic = "m"\n'
+            'url = "mqtt://nas.example"\nallow_plaintext = true',
+            "source[1].url is the uplink's broker",
+        ),
         (UPLINK + "allow_shared_broker = true\n" + MQTT + 'topic = "#"', "also match what this"),
         (UPLINK + MQTT + 'topic = "meters/#/power"', "source[1].topic[1]: + stands for"),
         (UPLINK + SOURCE + "days = ", "not valid TOML: Invalid value (at end of document)"),

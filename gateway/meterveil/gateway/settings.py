@@ -143,9 +143,9 @@ class Settings(SettingsTable):
                 continue
             if not self.uplink.allow_shared_broker:
                 raise ValueError(
-                    f"{key}.url is the uplink's broker, whose subscribers could then see true "
-                    "readings; use another broker, or set uplink.allow_shared_broker = true "
-                    "if its ACL keeps them apart"
+                    f"{key}.url is the uplink's broker or host, whose subscribers could then see "
+                    "true readings; use another, or set uplink.allow_shared_broker = true "
+                    "if an ACL or separate brokers keep them apart"
                 )
             topics = getattr(broker, "topic", ())
             filters = [topics] if isinstance(topics, str) else topics

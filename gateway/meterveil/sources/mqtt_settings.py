@@ -108,9 +108,10 @@ class BrokerSettings(SettingsTable):
         return parts.port or _PORT_BY_SCHEME[parts.scheme]
 
     def is_same_broker(self, other: "BrokerSettings") -> bool:
-        """As far as the two addresses show it."""
-        same_host = self.host == other.host or (is_loopback(self.host) and is_loopback(other.host))
-        return same_host and self.port == other.port
+        """As far as the addresses show it. Another host's two ports are usually one broker's."""
+        if is_loopback(self.host) and is_loopback(other.host):
+            return self.port == other.port
+        return self.host == other.host
 
     def password(self) -> str | None:
         return read_secret(self.password_file) if self.password_file else None

@@ -25,6 +25,7 @@ class Scene:
     def __init__(self, rig, daemon, clock, messages, polled):
         self.rig, self.clock, self.messages = rig, clock, messages
         self.totals, self._polled = daemon.engine.fleet.totals, polled
+        [self.feed] = daemon.feeds
 
     async def _readings(self, count, meanwhile=None):
         wanted = self.totals.readings + count
@@ -149,3 +150,14 @@ async def test_line_noise_is_counted_each_time_but_logged_once(mosquitto, tmp_pa
         await eventually(lambda: live.totals.problems == 50)
         assert live.totals.readings >= before + 50
     assert "".join(capsys.readouterr()).count("wrong checksum") == 1
+
+
+async def test_status_does_not_call_an_unplugged_meter_connected(mosquitto, tmp_path):
+    async with scene(mosquitto, tmp_path, "p1", "tcp") as live:
+        await live.step(0)
+        assert live.feed.state == "connected"
+        live.rig.ports[0].unplug()
+        await eventually(lambda: live.feed.complaints.latest)
+        assert live.feed.state == "failing"
+        await live.step(10)
+        assert live.feed.state == "connected"

@@ -79,6 +79,8 @@ class RecordingSink:
     def problem(self, cause, meter=""):
         self.problems.append(f"{meter}: {cause}" if meter else cause)
 
+    disconnected = problem
+
 
 @asynccontextmanager
 async def running(**table):

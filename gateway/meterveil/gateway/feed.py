@@ -35,7 +35,7 @@ class Feed:
         self.stated_timezone = engine.settings.timezone
         self.now_s = engine.clock.now_s
         self.complaints = Complaints(source=self.label)
-        self.ended = self._connected = False
+        self.ended, self._state = False, "started"
         digest = hashlib.sha256(group.key.encode(errors="replace")).hexdigest()
         self.session_name = f"mv{engine.fleet.name}{digest[:8]}"  # Brokers must take 23 characters.
         self._meters, self._queued = group.meters, group.settings.queued
@@ -44,16 +44,16 @@ class Feed:
 
     def connected(self) -> None:
         self.complaints.clear()
-        self._connected = True
+        self._state = "connected"
         log.info("connected", source=self.label)
 
     def disconnected(self, cause: str) -> None:
-        self._connected = False
+        self._state = "failing"
         self.problem(cause)
 
     @property
     def state(self) -> str:
-        return "ended" if self.ended else "connected" if self._connected else "started"
+        return "ended" if self.ended else self._state
 
     def note(self, text: str) -> None:
         log.info(text, source=self.label)
@@ -78,7 +78,7 @@ class Feed:
             return None
 
     def reading(self, reading: Reading, meter: str = "") -> None:
-        time_s, now_s = reading.time_s, self.now_s()
+        time_s, now_s, self._state = reading.time_s, self.now_s(), "connected"
         if self.live:
             if now_s < EARLIEST_S:
                 return self.problem("this machine's clock is not set, so readings are left out")

@@ -23,7 +23,10 @@ class Outages:
         self._recovery_untold = True
         if cause not in causes:
             causes.add(cause)
-            self._sink.problem(cause, meter)
+            if meter:
+                self._sink.problem(cause, meter)
+            else:
+                self._sink.disconnected(cause)
 
     def end(self, meter: str = "") -> None:
         self.heard = True

@@ -18,8 +18,8 @@ from meterveil.core.messages import (
 )
 from meterveil.core.series import DAY_S
 from meterveil.core.settings_table import explain
+from meterveil.core.timeline import LATEST_S
 
-LAST_TIME_S = 7_258_118_400  # The start of 2200.
 _LONGEST_WINDOW_S = 366 * DAY_S
 _LARGEST_COUNT = 10**12
 _is_meter_id = re.compile(METER_ID_PATTERN).fullmatch
@@ -73,14 +73,14 @@ def sort_messages(messages: Iterable[tuple[str, bytes | None, bool]], prefix: st
 
 def _slot(meter_id: str, message: ReadingMessage) -> Slot:
     start_s = message.start.timestamp()
-    if start_s % (message.minutes * 60) or not 0 <= start_s < LAST_TIME_S:
+    if start_s % (message.minutes * 60) or not 0 <= start_s < LATEST_S:
         raise ValueError("reading: start is not that of a UTC-aligned slot from 1970 to 2199")
     return Slot(meter_id, int(start_s), message.minutes, message.power_w)
 
 
 def _document(meter_id: str, kind: str, message: SummaryMessage | BillMessage) -> Document:
     start_s, end_s = int(message.start.timestamp()), int(message.end.timestamp())
-    if not 0 <= start_s < end_s <= min(start_s + _LONGEST_WINDOW_S, LAST_TIME_S):
+    if not 0 <= start_s < end_s <= min(start_s + _LONGEST_WINDOW_S, LATEST_S):
         raise ValueError(f"{kind}: end is not within a year after start")
     if isinstance(message, SummaryMessage):
         if any(not part.lower_w <= part.center_w <= part.upper_w for part in message.granules):

@@ -103,8 +103,8 @@ class _Site:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if (response := self._refusal(request)) is None:  # In aiohttp 3.10 a response is falsy.
-            response = await self._answer(request, handler)
+        refusal = self._refusal(request)  # Compared with None: in aiohttp 3.10 a response is falsy.
+        response = await self._answer(request, handler) if refusal is None else refusal
         response.headers.update(_HEADERS)
         return response
 

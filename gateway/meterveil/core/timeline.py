@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from meterveil.core.series import DAY_S
 
 EARLIEST_S = 1_735_689_600  # 2025. A clock that shows less has not been set.
+LATEST_S = 7_258_118_400  # 2200.
 JUMP_S = 120.0  # A smaller step of the wall clock is simply followed.
 _MOST_RUNS = 32
 

@@ -13,7 +13,7 @@ from meterveil.core.history import history_pieces
 from meterveil.core.intake import FAR_OFF, LONGEST_STEP_S
 from meterveil.core.reading import Reading
 from meterveil.core.series import DAY_S, LoadSeries
-from meterveil.core.timeline import EARLIEST_S
+from meterveil.core.timeline import EARLIEST_S, LATEST_S
 from meterveil.gateway.engine import Engine
 from meterveil.gateway.logs import Complaints, log
 from meterveil.gateway.roster import LONGEST_DOWNTIME_S, AdmissionError, Group, Meter
@@ -21,7 +21,6 @@ from meterveil.gateway.roster import LONGEST_DOWNTIME_S, AdmissionError, Group, 
 _SLOTS_PER_REPLAY_COMMIT = 1024  # For one meter. More sites get longer pieces, to share the work.
 _MOST_OPEN_SLOTS = 256
 _LARGEST_SKEW_S = 300
-_LATEST_S = 7_258_118_400  # The year 2200.
 _RELEASE_QUIET_S = 0.1
 _NOT_NOW = 'a stamp is far off, so the reading counts as new; to replay, set clock = "readings"'
 
@@ -90,7 +89,7 @@ class Feed:
                 time_s = now_s
         elif time_s is None and not self._queued:
             time_s = now_s
-        elif time_s is None or not DAY_S * 7 < time_s < _LATEST_S:
+        elif time_s is None or not DAY_S * 7 < time_s < LATEST_S:
             return self.problem('a reading lacks the stamp that clock = "readings" needs', meter)
         found = self._meters.get(meter) or self.admit(meter)
         if found is None:

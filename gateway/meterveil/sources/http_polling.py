@@ -23,6 +23,7 @@ from meterveil.sources.errors import MalformedData
 from meterveil.sources.json_payload import MAX_PAYLOAD_BYTES, JsonSettings, json_decoder
 from meterveil.sources.outages import Outages
 from meterveil.sources.source import Host, SourceSettings
+from meterveil.sources.urls import names_a_host, refuse_credentials
 
 
 class FetchError(Exception):
@@ -31,12 +32,8 @@ class FetchError(Exception):
 
 def _check_url(url: str) -> str:
     parts = urlsplit(url)
-    if "@" in parts.netloc:
-        raise ValueError("a URL holds no user or password; use `username` and `password_file`")
-    try:
-        whole = parts.hostname and parts.hostname.encode("idna") and parts.port != 0
-    except ValueError:
-        whole = False
+    refuse_credentials(parts)
+    whole = names_a_host(parts)
     if not (whole and parts.scheme in ("http", "https") and url.isascii() and url.isprintable()):
         raise ValueError("write it as http://HOST[:PORT]/PATH or https://HOST[:PORT]/PATH")
     return url.replace(" ", "%20")  # Tasmota's "Status 8" is usually written with its space.

@@ -18,6 +18,7 @@ from pydantic import AfterValidator
 
 from meterveil.core.errors import InputError
 from meterveil.sources.outages import Outages
+from meterveil.sources.urls import names_a_host
 
 # At debug level the library logs every byte that it receives.
 logging.getLogger("serialx").setLevel(logging.WARNING)
@@ -51,10 +52,7 @@ def check_port_name(port: str) -> str:
         raise ValueError("name a serial device, or a bridge as socket://HOST:PORT")
     if "://" in port:
         parts = urlsplit(port)
-        try:
-            whole = parts.hostname and parts.hostname.encode("idna") and parts.port
-        except ValueError:
-            whole = False
+        whole = names_a_host(parts) and parts.port
         if not whole or parts.scheme not in NETWORK_SCHEMES or "@" in parts.netloc:
             raise ValueError("write a bridge as socket://HOST:PORT")
     return port

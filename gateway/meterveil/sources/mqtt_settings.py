@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from meterveil.core.errors import InputError
 from meterveil.core.messages import METER_ID_PATTERN
 from meterveil.core.settings_table import SecretPath, SettingsTable, read_secret
+from meterveil.sources.urls import names_a_host, refuse_credentials
 
 _PORT_BY_SCHEME = {"mqtt": 1883, "mqtts": 8883}
 
@@ -23,12 +24,8 @@ def check_meter_id(name: str) -> str:
 
 def _check_url(url: str) -> str:
     parts = urlsplit(url)
-    if parts.username is not None:
-        raise ValueError("a URL holds no user or password; use `username` and `password_file`")
-    try:
-        whole = parts.hostname and parts.hostname.encode("idna") and parts.port != 0
-    except ValueError:
-        whole = False
+    refuse_credentials(parts)
+    whole = names_a_host(parts)
     if not whole or parts.scheme not in _PORT_BY_SCHEME or parts.path.strip("/") or parts.query:
         raise ValueError("write it as mqtts://HOST[:PORT] or mqtt://HOST[:PORT]")
     return url

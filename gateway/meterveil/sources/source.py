@@ -19,7 +19,7 @@ def one_or_more(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-class Sink(Protocol):
+class Host(Protocol):
     """The daemon, as one source sees it. `meter` tells apart the meters of one source."""
 
     @property
@@ -31,10 +31,6 @@ class Sink(Protocol):
 
     def problem(self, cause: str, meter: str = "") -> None:
         """Counts a fault, and logs it now and then. `cause` must never quote the meter's data."""
-
-
-class Host(Sink, Protocol):
-    """What the sources that replay or acknowledge need besides."""
 
     @property
     def session_name(self) -> str:

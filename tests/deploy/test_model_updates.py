@@ -124,7 +124,11 @@ REFUSED = {
     "pass-through": (lambda site: site.sign(toy_bundle(PASS_THROUGH)), "passes occupancy"),
     "thinly veiled": (lambda site: site.sign(toy_bundle(NOISY)), "passes occupancy"),
     "not a number": (lambda site: site.sign(toy_bundle(NOT_A_NUMBER)), "not numbers"),
-    "no releaser": (lambda site: site.sign(toy_bundle("released_w = Relu(slot)")), "does not run"),
+    "no releaser": (lambda site: site.sign(toy_bundle("released_w = Relu(slots)")), "does not run"),
+    "sees ahead": (
+        lambda site: site.sign(toy_bundle("released_w = CumSum<reverse=1>(power_w, first)")),
+        "does not run",
+    ),
 }
 
 

@@ -1,3 +1,5 @@
+from zoneinfo import ZoneInfo
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,10 @@ from hypothesis import strategies as st
 
 from meterveil.core.bundle import read_bundle, shipped_bundle_path
 from meterveil.core.errors import InputError
+from meterveil.core.pipeline import Pipeline
+from meterveil.core.releaser import Releaser
+from meterveil.core.slots import Slots
+from meterveil.core.track import Track
 from meterveil.export import bundling
 from meterveil.gateway.offline import release_series
 from meterveil.readers.plain import write_plain
@@ -41,6 +47,24 @@ def test_a_later_reading_never_changes_an_earlier_output(paper, slot, shipped):
     after_w = released_w()
     assert (before_w[:slot] == after_w[:slot]).all()
     assert (before_w[slot:] != after_w[slot:]).any()
+
+
+@pytest.mark.parametrize("shipped", [True, False])
+def test_sites_released_together_get_what_each_gets_slot_by_slot(paper, shipped):
+    releaser = Releaser(read_bundle(shipped_bundle_path(60)) if shipped else paper[1])
+    pipeline = Pipeline(60, ZoneInfo("UTC"), random_bytes=lambda count: b"\x55" * count)
+    sites = [simulate_site(seed, days) for seed, days in enumerate([2, 9, 5, 9])]
+    histories = [Slots.from_history(site, 60, meter) for meter, site in enumerate(sites)]
+    together = pipeline.release(releaser, [Track() for _ in sites], Slots.joined(histories))
+    tracks = [Track() for _ in sites]
+    singly_w = [
+        pipeline.release(releaser, tracks, history[at : at + 1]).released_w[0]
+        for history in histories
+        for at in range(len(history))
+    ]
+    assert np.abs(together.released_w - singly_w).max() <= 10  # One step of rounding.
+    assert (together.released_w == singly_w).mean() > 0.99
+    assert not together.model_faults
 
 
 def test_export_fails_if_the_graph_differs_from_torch(paper, monkeypatch):

@@ -13,20 +13,26 @@ COUNTING = "hundred = Constant<value_float=100.0>()  released_w = Mul(steps, hun
 
 
 def toy_bundle(body=PASS_THROUGH, slot_minutes=15, name="toy", uses_presence=False):
-    """`body` is ONNX text that may read slot, power_w, presence, uniform, steps and half."""
+    """`body` is ONNX text that may read slots, power_w, presence, uniform, steps and half."""
     graph = onnx.parser.parse_model(f"""
         <ir_version: 10, opset_import: ["" : 20]>
-        toy (float[n,6] slot, float[n,1] noise, float[n,1] state)
-            => (float[n] released_w, float[n,1] next_state) {{
+        toy (float[t,n,6] slots, float[t,n,1] noise, float[n,1] state)
+            => (float[t,n] released_w, float[n,1] next_state) {{
             first = Constant<value_int=0>()
             third = Constant<value_int=2>()
+            last = Constant<value_ints=[-1]>()
             half = Constant<value_float=0.5>()
             one = Constant<value_float=1.0>()
-            power_w = Gather<axis=1>(slot, first)
-            presence = Gather<axis=1>(slot, third)
-            uniform = Gather<axis=1>(noise, first)
-            next_state = Add(state, one)
-            steps = Gather<axis=1>(next_state, first)
+            power_w = Gather<axis=2>(slots, first)
+            presence = Gather<axis=2>(slots, third)
+            uniform = Gather<axis=2>(noise, first)
+            shape = Shape(power_w)
+            ones = Expand(one, shape)
+            counted = CumSum(ones, first)
+            before = Transpose(state)
+            steps = Add(before, counted)
+            after = Gather(steps, last)
+            next_state = Transpose(after)
             {body}
         }}""").SerializeToString()
     manifest = Manifest(

@@ -47,15 +47,9 @@ def test_stepping_through_two_days_equals_releasing_each_day():
     releaser = PaperReleaser(settings(case="2*", presence=True))
     slots, noise = day_slots(labelled_days(simulate_site(1, 2), 60)), torch.rand(24, 2, 8)
     releaser.scale_w.fill_(300)
-    state, stepped_w = torch.zeros(1, releaser.state_size), []
-    for slot, seed in zip(
-        slots.transpose(0, 1).flatten(0, 1), noise.transpose(0, 1).flatten(0, 1), strict=True
-    ):
-        released_w, state = releaser(slot[None], seed[None], state)
-        stepped_w.append(released_w)
-    torch.testing.assert_close(
-        torch.cat(stepped_w), 300 * releaser.release(slots, noise)[0].T.flatten()
-    )
+    in_a_row = (each.transpose(0, 1).flatten(0, 1)[:, None] for each in (slots, noise))
+    stepped_w, _ = releaser(*in_a_row, torch.zeros(1, releaser.state_size))
+    torch.testing.assert_close(stepped_w[:, 0], 300 * releaser.release(slots, noise)[0].T.flatten())
 
 
 def test_with_no_privacy_term_both_networks_learn():

@@ -10,15 +10,15 @@ from meterveil.core.releaser import Releaser
 from meterveil.core.slot_inputs import slot_inputs
 from meterveil.export.graph import export_graph
 from meterveil.simulator.sites import simulate_site
-from meterveil.training.recipe import StepReleaser
+from meterveil.training.recipe import StatefulReleaser
 from meterveil.training.settings import TrainSettings
 
 CHECKED_SLOTS = 2016
 TOLERANCE = 1e-3
 
 
-def largest_difference(bundle: Bundle, releaser: StepReleaser) -> float:
-    """Steps both through a home, an office and a works, each engine carrying its own state.
+def largest_difference(bundle: Bundle, releaser: StatefulReleaser) -> float:
+    """Runs both through a home, an office and a works.
 
     A difference counts against the value plus the site's mean, as values near zero are common.
     """
@@ -36,23 +36,21 @@ def largest_difference(bundle: Bundle, releaser: StepReleaser) -> float:
         )
         for site in sites
     ]
-    runtime, rng = Releaser(bundle), np.random.default_rng(0)
-    state = runtime.initial_state(len(sites))
-    torch_state, pairs_w = torch.from_numpy(state), []
+    runtime, slots = Releaser(bundle), np.stack(inputs, axis=1)
+    noise = runtime.draw_noise(CHECKED_SLOTS * len(sites), np.random.default_rng(0).bytes)
+    arguments = slots, noise.reshape(*slots.shape[:2], -1), runtime.initial_state(len(sites))
     with torch.no_grad():
-        for slot in np.stack(inputs, axis=1):
-            noise = runtime.draw_noise(len(sites), rng.bytes)
-            released_w, state = runtime.step(slot, noise, state)
-            torch_w, torch_state = releaser(
-                torch.from_numpy(slot), torch.from_numpy(noise), torch_state
-            )
-            pairs_w.append((released_w, torch_w.numpy()))
-    released_w, expected_w = np.array(pairs_w).transpose(1, 0, 2)
+        expected_w = releaser(*map(torch.from_numpy, arguments))[0].numpy()
+    # One slot at a time, as for a live meter, so that the state is checked too.
+    slots, noise, state = arguments
+    released_w = np.empty_like(expected_w)
+    for step in range(CHECKED_SLOTS):
+        released_w[step], state = runtime.run(slots[step, None], noise[step, None], state)
     size_w = np.abs(expected_w) + np.abs(expected_w).mean(axis=0) + 1
     return float((np.abs(released_w - expected_w) / size_w).max())
 
 
-def make_bundle(releaser: StepReleaser, settings: TrainSettings, name: str) -> Bundle:
+def make_bundle(releaser: StatefulReleaser, settings: TrainSettings, name: str) -> Bundle:
     graph = export_graph(releaser)
     manifest = Manifest(
         name=name,

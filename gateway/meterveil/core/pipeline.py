@@ -17,7 +17,7 @@ from meterveil.core.stream_settings import StreamSettings
 from meterveil.core.track import Track
 from meterveil.core.windows import Summariser, Windows
 
-METERS_PER_BATCH = 128  # A larger batch is no faster, and onnxruntime keeps the memory it took.
+METERS_PER_BATCH = 256  # A larger batch is no faster, and onnxruntime keeps the memory it took.
 
 
 @dataclass(repr=False)

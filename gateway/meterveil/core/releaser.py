@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from meterveil.core.bundle import Bundle
 from meterveil.core.errors import InputError
-from meterveil.core.slot_inputs import SLOT_INPUT_SIZE
+from meterveil.core.slot_inputs import POWER_W, SLOT_INPUT_SIZE
 
 RandomBytes = Callable[[int], bytes]
-INPUT_NAMES = ("slot", "noise", "state")
+INPUT_NAMES = ("slots", "noise", "state")
 OUTPUT_NAMES = ("released_w", "next_state")
 
 
 class Releaser:
-    """One causal step for a batch of meters. Clamping and rounding are the caller's job."""
+    """Causal steps for a batch of meters. Clamping and rounding are the caller's job."""
 
     def __init__(self, bundle: Bundle) -> None:
         self.manifest = bundle.manifest
@@ -31,17 +31,27 @@ class Releaser:
             self._session = onnxruntime.InferenceSession(
                 bundle.graph, options, providers=["CPUExecutionProvider"]
             )
-            state = self.initial_state(2)
-            released_w, next_state = self.step(
-                np.ones((2, SLOT_INPUT_SIZE), np.float32), self.draw_noise(2, os.urandom), state
-            )
-            fits = released_w.shape == (2,) and next_state.shape == state.shape
+            fits = self._fits()
         except Exception:  # onnxruntime's errors share no narrower base class.
             fits = False
         if not fits:
             raise InputError(
                 f"model {self.manifest.name}: its graph does not run as a releaser; export it again"
             )
+
+    def _fits(self) -> bool:
+        """Steps taken together, as an audit takes them, must give what a live meter's give."""
+        steps, state = 3, self.initial_state(2)
+        slots = np.ones((steps, len(state), SLOT_INPUT_SIZE), np.float32)
+        slots[..., POWER_W] = [[100, 900], [2000, 300], [50, 4000]]
+        noise = np.full((steps, len(state), self.manifest.noise_size), 0.4, np.float32)
+        together_w, last_state = self.run(slots, noise, state)
+        if (together_w.shape, last_state.shape) != (slots.shape[:2], state.shape):
+            return False
+        singly_w = np.empty_like(together_w)
+        for step in range(steps):
+            singly_w[step], state = self.run(slots[step, None], noise[step, None], state)
+        return np.allclose(together_w, singly_w, rtol=1e-3, atol=0.01, equal_nan=True)
 
     def initial_state(self, meters: int) -> NDArray[np.float32]:
         return np.zeros((meters, self.manifest.state_size), np.float32)
@@ -52,11 +62,11 @@ class Releaser:
         bits = np.frombuffer(random_bytes(4 * rows * size), np.uint32).reshape(rows, size)
         return ((bits >> 9).astype(np.float32) + np.float32(0.5)) / np.float32(2**23)
 
-    def step(
-        self, slot: NDArray[np.float32], noise: NDArray[np.float32], state: NDArray[np.float32]
+    def run(
+        self, slots: NDArray[np.float32], noise: NDArray[np.float32], state: NDArray[np.float32]
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Takes one row per meter, with `slot` from `slot_inputs`. Gives watts and new state."""
+        """`slots` and `noise` are (step, meter, ...). Gives watts, and each meter's next state."""
         released_w, next_state = self._session.run(
-            OUTPUT_NAMES, {"slot": slot, "noise": noise, "state": state}
+            OUTPUT_NAMES, {"slots": slots, "noise": noise, "state": state}
         )
         return released_w, next_state

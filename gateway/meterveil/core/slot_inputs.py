@@ -1,4 +1,4 @@
-"""What a releaser is told about each slot: the columns of the graph's `slot` input."""
+"""What a releaser is told about each slot: the columns of the graph's `slots` input."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -19,6 +19,8 @@ from meterveil.core.track import Track
 _SIGNIFICANT_DIGITS = 3
 _FIRST_TYPICAL_W = 300.0
 _TYPICAL_MEMORY_SLOTS = 672
+# A larger call is no faster, and onnxruntime keeps the memory that it took.
+_STEPS_PER_CALL, _SLOTS_PER_CALL = 96, 1024
 
 Floats = NDArray[np.float32]
 
@@ -40,18 +42,27 @@ class _Steps:
     noise: Floats
     bounds: list[int]
 
+    def _call(
+        self, releaser: Releaser, first: int, steps: int, state: Floats
+    ) -> tuple[Floats, Floats]:
+        rows, shape = slice(first, first + steps * len(state)), (steps, len(state), -1)
+        released_w, state = releaser.run(
+            self.inputs[rows].reshape(shape), self.noise[rows].reshape(shape), state
+        )
+        return released_w.reshape(steps * len(state)), state
+
     def run(self, releaser: Releaser, state: Floats) -> tuple[Floats, Floats]:
-        """No check on the way: for a single meter, one would cost a good part of a step."""
-        inputs, noise, step = self.inputs, self.noise, releaser.step
-        final, outputs = state.copy(), []
-        for first, last in pairwise(self.bounds):
-            if last - first < len(state):
-                final[: len(state)] = state
-                state = state[: last - first]
-            released_w, state = step(inputs[first:last], noise[first:last], state)
-            outputs.append(released_w)
-        final[: len(state)] = state
-        return np.concatenate(outputs).reshape(len(inputs)), final
+        """Steps of the same meters share a call, which saves most of their cost."""
+        state, outputs, first = state.copy(), [], 0
+        for meters, alike in groupby(np.diff(self.bounds).tolist()):
+            steps, most = len(list(alike)), min(_STEPS_PER_CALL, -(-_SLOTS_PER_CALL // meters))
+            for done in range(0, steps, most):
+                released_w, state[:meters] = self._call(
+                    releaser, first, min(most, steps - done), state[:meters]
+                )
+                outputs.append(released_w)
+                first += len(released_w)
+        return np.concatenate(outputs), state
 
     def run_with_resets(self, releaser: Releaser, state: Floats) -> tuple[Floats, Floats]:
         """Gives NaN, and starts that meter afresh, wherever the model fails."""
@@ -59,9 +70,7 @@ class _Steps:
         for first, last in pairwise(self.bounds):
             step_w, step_state = released_w[first:last], state[: last - first]
             try:
-                step_w[:], step_state[:] = releaser.step(
-                    self.inputs[first:last], self.noise[first:last], step_state
-                )
+                step_w[:], step_state[:] = self._call(releaser, first, 1, step_state)
             except Exception:  # onnxruntime's errors share no narrower base class.
                 step_w[:] = np.nan
             failed = ~(np.isfinite(step_w) & np.isfinite(step_state).all(axis=1))

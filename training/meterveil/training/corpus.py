@@ -16,13 +16,15 @@ from meterveil.core.slot_inputs import POWER_W, slot_inputs
 from meterveil.training.absences import splice_absence
 from meterveil.training.days import Days
 from meterveil.training.labels import away_days, clock_prior
-from meterveil.training.site_memory import FEATURE_SIZE, KNOT_SCORES, MEMORY_SIZE, SiteMemory
+from meterveil.training.site_features import FEATURE_SIZE, recall
+from meterveil.training.site_memory import KNOT_SCORES, MEMORY_SIZE, SiteMemory
 
 EPISODE_DAYS = 48
 BLOCK_HOURS = 48  # Gradients flow within a block; the state carries on across blocks.
 MODULATORS = 5  # The context starts with these: ways in which the calendar may change a leak.
 CONTEXT_SIZE = MODULATORS + 7
 _WARM_UP_DAYS = 56
+_SLOTS_AT_ONCE = 16  # Of every episode, so that they stay in the processor's cache.
 _COLD_SHARE, _HOLIDAY_SHARE, _GAP_SHARE = 0.4, 0.5, 0.15
 
 
@@ -130,13 +132,16 @@ def build_corpus(sites: Sequence[Days], memory: SiteMemory, rng: np.random.Gener
     }
     # The memory has no weights, so what it recalls is worked out once, before training.
     state = torch.zeros(len(sites), MEMORY_SIZE)
-    for slot in tensors.pop("warm_up").unbind(1):
-        _, state = memory(slot, state)
+    for some_slots in tensors.pop("warm_up").transpose(0, 1).split(_SLOTS_AT_ONCE):
+        _, state = memory(some_slots, state)
     slots = tensors.pop("slots")
     features = torch.empty(*slots.shape[:2], FEATURE_SIZE)
     log_quantiles_w = torch.empty(*slots.shape[:2], len(KNOT_SCORES))
-    for time, slot in enumerate(slots.unbind(1)):
-        (features[:, time], log_quantiles_w[:, time]), state = memory(slot, state)
+    by_time = (each.transpose(0, 1) for each in (slots, features, log_quantiles_w))
+    for some_slots, *places in zip(*(each.split(_SLOTS_AT_ONCE) for each in by_time), strict=True):
+        remembered, state = memory(some_slots, state)
+        for place, values in zip(places, recall(remembered), strict=True):
+            place.copy_(values)
     return Corpus(
         power_w=slots[..., POWER_W], features=features, log_quantiles_w=log_quantiles_w, **tensors
     )

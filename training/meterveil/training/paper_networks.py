@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from meterveil.core.slot_inputs import HOUR, MONTH, POWER_W, PRESENCE, WEEKDAY
-from meterveil.training.recipe import StepReleaser
+from meterveil.training.recipe import StatefulReleaser
+from meterveil.training.scan import Scan, Tensors
 from meterveil.training.settings import Case, TrainSettings
 
 _LAYERS, _CELLS = 4, 64
@@ -28,7 +29,7 @@ def _lstm(inputs: int, cells: int, layers: int) -> nn.LSTM:
     return lstm
 
 
-class PaperReleaser(StepReleaser):
+class PaperReleaser(StatefulReleaser):
     noise_size = 8  # m
     state_size = 2 * _LAYERS * _CELLS
     scale_w: Tensor
@@ -41,6 +42,7 @@ class PaperReleaser(StepReleaser):
         inputs = 1 + self.uses_presence + self.noise_size + self.side_size
         self.lstm = _lstm(inputs, _CELLS, _LAYERS)
         self.output = nn.Linear(_CELLS, 1)
+        self.scan = Scan(self._step)
         self.register_buffer("scale_w", torch.ones(()))  # The spread of the training data.
 
     def release(
@@ -55,14 +57,19 @@ class PaperReleaser(StepReleaser):
         outputs, next_state = self.lstm(torch.cat(inputs, dim=2), state)
         return nn.functional.softplus(3 * self.output(outputs)[..., 0]), next_state
 
-    def forward(self, slot: Tensor, noise: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, slots: Tensor, noise: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        [state], [released_w] = self.scan.over_slots([state], [slots, noise])
+        return released_w, state
+
+    def _step(self, carry: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        [state], (slot, noise) = carry, inputs
         # It is trained on single days, so it starts afresh at each local midnight.
         state = state * (slot[:, HOUR, None] >= self.slot_hours)
         output, cell = state.unflatten(1, (2 * _LAYERS, _CELLS)).transpose(0, 1).chunk(2)
         load, next_state = self.release(
             slot[None], noise[None], (output.contiguous(), cell.contiguous())
         )
-        return load[0] * self.scale_w, torch.cat(next_state).transpose(0, 1).flatten(1)
+        return [torch.cat(next_state).transpose(0, 1).flatten(1)], [load[0] * self.scale_w]
 
 
 class PaperAdversary(nn.Module):

@@ -6,19 +6,19 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 
-class StepReleaser(nn.Module, ABC):
+class StatefulReleaser(nn.Module, ABC):
     noise_size: int
     state_size: int
 
     @abstractmethod
-    def forward(self, slot: Tensor, noise: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """One slot for a batch of sites, giving watts and the next state: the exported graph."""
+    def forward(self, slots: Tensor, noise: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The exported graph: (slot, site, ...) in, watts and each site's next state out."""
 
 
 class Recipe(nn.Module, ABC):
     """Its `state_dict`, its optimizers and torch's generator are all that a resumed run needs."""
 
-    releaser: StepReleaser
+    releaser: StatefulReleaser
     optimizers: list[Optimizer]
 
     @abstractmethod

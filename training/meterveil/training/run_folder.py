@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from meterveil.core.errors import InputError
 from meterveil.training.paper_networks import PaperReleaser
-from meterveil.training.recipe import StepReleaser
+from meterveil.training.recipe import StatefulReleaser
 from meterveil.training.settings import TrainSettings
 from meterveil.training.site_releaser import SiteReleaser
 
@@ -53,7 +53,7 @@ def load(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: it is damaged; delete it and train again") from None
 
 
-def load_releaser(folder: Path) -> tuple[TrainSettings, StepReleaser]:
+def load_releaser(folder: Path) -> tuple[TrainSettings, StatefulReleaser]:
     settings = read_record(folder).settings
     if not (folder / WEIGHTS).is_file():
         raise InputError(f"{folder}: training has not finished; run the same command to resume it")

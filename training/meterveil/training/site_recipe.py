@@ -11,7 +11,7 @@ from meterveil.training.days import Days
 from meterveil.training.recipe import Recipe
 from meterveil.training.settings import TrainSettings
 from meterveil.training.site_adversary import CLOCK_GROUPS, SiteAdversary, explained_share, per_hour
-from meterveil.training.site_memory import Recall
+from meterveil.training.site_features import Recall
 from meterveil.training.site_releaser import CARRY_SIZE, NOISE_SIZE, SiteReleaser
 
 _BATCH_EPISODES = 5

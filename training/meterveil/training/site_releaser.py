@@ -11,14 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from meterveil.core.slot_inputs import POWER_W
-from meterveil.training.recipe import StepReleaser
-from meterveil.training.site_memory import (
-    FEATURE_SIZE,
-    KNOT_SCORES,
-    MEMORY_SIZE,
-    Recall,
-    SiteMemory,
-)
+from meterveil.training.recipe import StatefulReleaser
+from meterveil.training.scan import Scan, Tensors
+from meterveil.training.site_features import FEATURE_SIZE, Recall, recall
+from meterveil.training.site_memory import KNOT_SCORES, MEMORY_SIZE, SiteMemory
 
 _CELLS, _HIDDEN = 64, 96
 _DRIFT_HOURS = (0.01, 0.6, 2.5, 18.0)
@@ -29,7 +25,7 @@ NOISE_SIZE = 2 * (_DRIFTS + 1)
 CARRY_SIZE = 2 * _CELLS + _DRIFTS
 
 
-class SiteReleaser(StepReleaser):
+class SiteReleaser(StatefulReleaser):
     noise_size = NOISE_SIZE
     state_size = CARRY_SIZE + MEMORY_SIZE
     drift_keep: Tensor
@@ -38,6 +34,7 @@ class SiteReleaser(StepReleaser):
     def __init__(self, slot_minutes: int) -> None:
         super().__init__()
         self.memory = SiteMemory(slot_minutes)
+        self.drifts = Scan(self._drift)
         self.lstm = nn.LSTM(FEATURE_SIZE + _DRIFTS, _CELLS)
         self.hidden = nn.Linear(FEATURE_SIZE + _DRIFTS + _CELLS, _HIDDEN)
         self.controls = nn.Linear(_HIDDEN, 5 + _DRIFTS)
@@ -48,39 +45,39 @@ class SiteReleaser(StepReleaser):
         self.register_buffer("drift_keep", keep, persistent=False)
         self.register_buffer("knot_scores", torch.tensor(KNOT_SCORES), persistent=False)
 
+    def _drift(self, carry: Tensors, shocks: Tensors) -> tuple[Tensors, Tensors]:
+        drift = self.drift_keep * carry[0] + shocks[0]
+        return [drift], [drift]
+
     def release(
-        self, power_w: Tensor, recall: Recall, noise: Tensor, carry: Tensor
+        self, power_w: Tensor, site: Recall, noise: Tensor, carry: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Runs any number of slots: (slot, site, ...) in, watts and the new carry out."""
+        """The part that is trained: (slot, site, ...) in, watts and the new carry out."""
         radius, turn = noise.chunk(2, dim=2)
         normal = (-2 * radius.log()).sqrt() * (2 * torch.pi * turn).cos()  # Box and Muller.
         shocks, jitter = normal.split([_DRIFTS, 1], dim=2)
         output, cell, drift = carry[None].split([_CELLS, _CELLS, _DRIFTS], dim=2)
-        steps = []
-        for shock in (shocks * (1 - self.drift_keep**2).sqrt()).split(1):
-            drift = self.drift_keep * drift + shock
-            steps.append(drift)
-        drifts = torch.cat(steps)
+        shocks = shocks * (1 - self.drift_keep**2).sqrt()
+        _, [drifts] = self.drifts.over_slots([drift[0]], [shocks])
 
-        inputs = torch.cat([recall.features, drifts], dim=2)
+        inputs = torch.cat([site.features, drifts], dim=2)
         outputs, (output, cell) = self.lstm(inputs, (output.contiguous(), cell.contiguous()))
         controls = self.controls(self.hidden(torch.cat([inputs, outputs], dim=2)).relu())
         gate, gain, centre, width, tilt, mix = controls.split([1, 1, 1, 1, 1, _DRIFTS], dim=2)
 
         wander = (mix * drifts).sum(dim=2, keepdim=True)
         nearness = (-4 * (centre + wander - self.knot_scores) ** 2).softmax(dim=2)
-        log_decoy_w = (nearness * recall.log_quantiles_w).sum(dim=2, keepdim=True)
+        log_decoy_w = (nearness * site.log_quantiles_w).sum(dim=2, keepdim=True)
         # The tilt widens the decoy while a new site has shown little of its range.
         decoy_w = (log_decoy_w + 3 * ((gain + tilt * wander) / 3).tanh()).exp()
         spread = _MIN_NOISE + 0.5 * width.sigmoid()
-        standby_w = _STANDBY_SHARE * recall.log_quantiles_w[..., :1].exp()
+        standby_w = _STANDBY_SHARE * site.log_quantiles_w[..., :1].exp()
         mixed_w = 1.25 * gate.sigmoid() * power_w[..., None] + decoy_w + standby_w
         released_w = mixed_w * (spread * (jitter - spread / 2)).exp()
-        return released_w[..., 0], torch.cat([output, cell, drift], dim=2)[0]
+        return released_w[..., 0], torch.cat([output[0], cell[0], drifts[-1]], dim=1)
 
-    def forward(self, slot: Tensor, noise: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, slots: Tensor, noise: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         carry, memory = state.split([CARRY_SIZE, MEMORY_SIZE], dim=1)
-        recall, memory = self.memory(slot, memory)
-        recall = Recall(recall.features[None], recall.log_quantiles_w[None])
-        released_w, carry = self.release(slot[None, :, POWER_W], recall, noise[None], carry)
-        return released_w[0], torch.cat([carry, memory], dim=1)
+        remembered, memory = self.memory(slots, memory)
+        released_w, carry = self.release(slots[..., POWER_W], recall(remembered), noise, carry)
+        return released_w, torch.cat([carry, memory], dim=1)

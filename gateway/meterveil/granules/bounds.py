@@ -54,7 +54,10 @@ class Bounds:
         """Clipped to the bounds, which become 0 and 1."""
         if table.shape[1] != len(self.lower):
             raise InputError(f"there are {table.shape[1]} columns but {len(self.lower)} bounds")
-        return (np.clip(table, self.lower, self.upper) - self.lower) / self.span
+        points = np.clip(table, self.lower, self.upper)
+        points -= self.lower
+        points /= self.span
+        return points
 
     def scaled_granules(self, granules: Granules) -> Granules:
         return granules.mapped(1 / self.span, -self.lower / self.span)

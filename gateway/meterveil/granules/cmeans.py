@@ -59,13 +59,13 @@ def find_centers(
 
 def memberships(points: Floats, centers: Floats) -> Floats:
     """[row, cluster, point]; sums to 1 over the clusters."""
-    closeness = 1 / _squared_distances(_lift(points), centers)
+    closeness = 1 / _squared_distances(_lift(points), _factors(centers))
     return np.asarray(closeness / closeness.sum(axis=0)).transpose(1, 0, 2)
 
 
 def nearest(points: Floats, centers: Floats) -> Integers:
     """[row, point]: the cell that each point lies in."""
-    return np.asarray(_squared_distances(_lift(points), centers).argmin(axis=0))
+    return np.asarray(_squared_distances(_lift(points), _factors(centers)).argmin(axis=0))
 
 
 def cell_sums(cells: Integers, values: Floats | Integers, count: int) -> Floats:
@@ -89,24 +89,28 @@ def _lift(points: Floats) -> Floats:
     return np.vstack([points.T, np.ones(len(points)), np.einsum("pd,pd->p", points, points)])
 
 
-def _squared_distances(lifted: Floats, centers: Floats) -> Floats:
-    """[cluster, row, point]"""
-    rows, count, columns = centers.shape
-    flat = centers.transpose(1, 0, 2).reshape(-1, columns)
+def _factors(centers: Floats) -> Floats:
+    """[cluster, row, -2v and |v|² and 1]: the other side of that product."""
+    flat = centers.transpose(1, 0, 2).reshape(-1, centers.shape[2])
     factors = np.column_stack([-2 * flat, np.einsum("cd,cd->c", flat, flat), np.ones(len(flat))])
-    squared: Floats = factors @ lifted
-    np.maximum(squared, _SQUARED_DISTANCE_FLOOR, out=squared)
-    return squared.reshape(count, rows, -1)
+    return factors.reshape(centers.shape[1], len(centers), -1)
+
+
+def _squared_distances(lifted: Floats, factors: Floats) -> Floats:
+    """[cluster, row, point]"""
+    squared: Floats = factors.reshape(-1, len(lifted)) @ lifted
+    squared[squared < _SQUARED_DISTANCE_FLOOR] = _SQUARED_DISTANCE_FLOOR
+    return squared.reshape(*factors.shape[:2], -1)
 
 
 def _round(lifted: Floats, weights: Floats, centers: Floats) -> Clustering:
     """The next centers, with the loss at the present ones."""
     rows, count, columns = centers.shape
     sums = np.zeros((count * rows, columns + 1))
-    loss = np.zeros(rows)
+    loss, factors = np.zeros(rows), _factors(centers)
     for first in range(0, lifted.shape[1], _BLOCK_POINTS):
         block = lifted[:, first : first + _BLOCK_POINTS]
-        work = _squared_distances(block, centers)
+        work = _squared_distances(block, factors)
         np.divide(1.0, work, out=work)
         # With m = 2, a point's term of J is its weight over the sum of its 1/d².
         inverse_total = 1 / work.sum(axis=0)
@@ -146,12 +150,13 @@ def _starts_in_space(points: Floats, weights: Floats, count: int) -> tuple[Float
     centered = points - mean
     main_axis = np.linalg.eigh((centered.T * pooled) @ centered).eigenvectors[:, -1]
     quantiles = points[_quantile_points(centered @ main_axis, weights, count)]
+    del centered
 
     lifted = _lift(points)
     apart = np.empty_like(quantiles)
-    gaps = _squared_distances(lifted, np.tile(mean, (len(weights), 1, 1)))[0]
+    gaps = _squared_distances(lifted, _factors(np.tile(mean, (len(weights), 1, 1))))[0]
     for cluster in range(count):
         apart[:, cluster] = points[np.where(weights > 0, gaps, -1).argmax(axis=1)]
-        gaps = np.minimum(gaps, _squared_distances(lifted, apart[:, cluster, None])[0])
+        gaps = np.minimum(gaps, _squared_distances(lifted, _factors(apart[:, cluster, None]))[0])
     # A center that starts on a lone outlier would stay there.
     return quantiles, (apart + mean) / 2

@@ -51,17 +51,22 @@ def score(
 
 
 def _membership(unit: Granules, points: Floats, cells: Integers) -> Floats:
-    offsets = points - unit.center[cells]
+    """How far each point belongs to the granule of its cell."""
     if unit.radius is not None:
-        inside = np.linalg.norm(offsets, axis=1) <= unit.radius[cells] + ROUNDING
-        return np.asarray(inside, np.float64)
-    reaches = np.abs(
-        np.where(offsets > 0, unit.upper[cells], unit.lower[cells]) - unit.center[cells]
-    )
-    distances = np.maximum(np.abs(offsets) - ROUNDING, 0)
-    if unit.shape == "fuzzy":
-        return np.asarray(np.maximum(1 - distances / np.maximum(reaches, ROUNDING), 0).min(axis=1))
-    return np.asarray((distances <= reaches).all(axis=1), np.float64)
+        distances = np.linalg.norm(points - unit.center[cells], axis=1)
+        return np.asarray(distances <= unit.radius[cells] + ROUNDING, np.float64)
+    membership = np.ones(len(points))
+    for values, centers, lower, upper in zip(
+        points.T, unit.center.T, unit.lower.T, unit.upper.T, strict=True
+    ):
+        offsets = values - centers[cells]
+        reaches = np.abs([lower - centers, upper - centers])[(offsets > 0).astype(np.intp), cells]
+        distances = np.maximum(np.abs(offsets) - ROUNDING, 0)
+        if unit.shape == "fuzzy":
+            membership = np.clip(1 - distances / np.maximum(reaches, ROUNDING), 0, membership)
+        else:
+            membership *= distances <= reaches
+    return membership
 
 
 def _specificity(unit: Granules) -> Floats:

@@ -35,11 +35,17 @@ def justified_reaches(
     nothing = np.zeros(2 * group_count)
     sides = np.concatenate([np.arange(2 * group_count), own_sides, own_sides[split] ^ 1])
     reaches = np.concatenate([nothing, distances + margins, overhangs])
-    order = np.lexsort((reaches, sides))
-    sides = sides[order]
-    firsts = np.searchsorted(sides, np.arange(2 * group_count + 1))
+    order = np.argsort(reaches)
+    # Narrow integers are sorted by counting.
+    order = order[sides.astype(np.min_scalar_type(len(nothing)))[order].argsort(kind="stable")]
+    sides, reaches = sides[order], reaches[order]
     cumulative = np.cumsum(np.concatenate([nothing, own_weights, overhang_weights])[order])
-    return best_pairs(reaches[order], cumulative - cumulative[firsts[sides]], firsts, beta)
+    # Of points at one distance, all are covered or none.
+    lasts = np.flatnonzero(np.append((np.diff(reaches) != 0) | (np.diff(sides) != 0), True))
+    sides = sides[lasts]
+    firsts = np.searchsorted(sides, np.arange(2 * group_count + 1))
+    before = np.append(0, cumulative[lasts])[firsts]
+    return best_pairs(reaches[lasts], cumulative[lasts] - before[sides], firsts, beta)
 
 
 def best_pairs(

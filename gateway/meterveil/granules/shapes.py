@@ -66,7 +66,7 @@ def build(
     half_widths: ArrayLike = 0.0,
 ) -> Granules:
     """`origin` is where the data's own zero lies; `half_widths` is as in `justified_reaches`."""
-    used = weights > 0
+    used = slice(None) if (weights > 0).all() else weights > 0  # A slice copies nothing.
     margins = np.broadcast_to(half_widths, points.shape)[used]
     points, weights = points[used], weights[used] / weights.sum()
     centers = find_centers(points, weights[None], method.count)[0]

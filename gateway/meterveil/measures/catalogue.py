@@ -83,10 +83,18 @@ class Score:
 
 def score(true: Profile, released: Profile, names: Iterable[str] = SOUND) -> list[Score]:
     chance = np.random.default_rng(0)
-    shuffles = [true.with_values(chance.permutation(released.values)) for _ in range(SHUFFLES)]
+    measures = [MEASURES[name] for name in names]
+
+    def values(other: Profile) -> list[float]:
+        return [measure(true, other) for measure in measures]
+
+    # One shuffle at a time, as each keeps the work that its measures share.
+    by_chance = [
+        values(true.with_values(chance.permutation(released.values))) for _ in range(SHUFFLES)
+    ]
     return [
-        Score(measure, measure(true, released), sum(measure(true, y) for y in shuffles) / SHUFFLES)
-        for measure in (MEASURES[name] for name in names)
+        Score(measure, value, sum(shuffled) / SHUFFLES)
+        for measure, value, *shuffled in zip(measures, values(released), *by_chance, strict=True)
     ]
 
 

@@ -29,10 +29,12 @@ class Medoids:
     def silhouette(self, clusters: int) -> float:
         """The mean silhouette width, with 0 for a value that is alone in its cluster."""
         if clusters not in self._silhouettes:
-            edges = self._cut[self._cuts(clusters)]
-            sizes, values, sums = np.diff(edges), self._sorted, self._sums
-            label = np.repeat(np.arange(clusters), sizes)
-            index, start, end = np.arange(len(values)), edges[label], edges[label + 1]
+            cuts = self._cuts(clusters)
+            edges = self._cut[cuts]
+            # Equal values have equal widths, so the first of each stands for them all.
+            index, label = self._cut[:-1], np.repeat(np.arange(clusters), np.diff(cuts))
+            sizes, values, sums = np.diff(edges), self._sorted[index], self._sums
+            start, end = edges[label], edges[label + 1]
             distance = values * (2 * index - start - end) + sums[start] + sums[end]
             own = (distance - 2 * sums[index]) / np.maximum(sizes[label] - 1, 1)
             means = np.concatenate([[-np.inf], np.diff(sums[edges]) / sizes, [np.inf]])
@@ -40,7 +42,8 @@ class Medoids:
             scale = np.maximum(own, other)
             counts = (sizes[label] > 1) & (scale > 0)
             widths = (other - own)[counts] / scale[counts]
-            self._silhouettes[clusters] = float(widths.sum() / len(values))
+            total = widths @ np.diff(self._cut)[counts]
+            self._silhouettes[clusters] = float(total / len(self._sorted))
         return self._silhouettes[clusters]
 
     def _cost(self, first_cut: Integers, last_cut: Integers) -> Floats:

@@ -48,8 +48,10 @@ def _count_ahead(values: Floats, radius: Floats) -> NDArray[np.intp]:
     limit = values + radius
     last = np.searchsorted(values, limit + 2 * np.spacing(np.abs(values) + radius), "right") - 1
     pending = np.flatnonzero(values[last] - values >= radius)
+    places = np.arange(len(values))
+    first_equal = np.maximum.accumulate(places * (np.diff(values, prepend=-np.inf) > 0))
     while len(pending):
-        last[pending] = np.searchsorted(values, values[last[pending]], "left") - 1
+        last[pending] = first_equal[last[pending]] - 1
         pending = pending[last[pending] > pending]
         pending = pending[values[last[pending]] - values[pending] >= radius[pending]]
-    return np.asarray(np.maximum(last - np.arange(len(values)), 0))
+    return np.asarray(np.maximum(last - places, 0))

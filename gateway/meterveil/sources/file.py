@@ -12,7 +12,8 @@ from meterveil.core.settings_table import SettingsPath, Zone
 from meterveil.readers.options import DateOrder, Decimal, ReadOptions, Stamps, Unit, Values
 from meterveil.sources.source import Host, SourceSettings, one_or_more
 
-_QUICK_BYTES = 2**18  # Read in a moment, so not worth the mebibyte that a thread costs.
+_QUICK_BYTES = 2**21  # Read in a moment, so not worth the 2 MiB that a thread costs.
+_PACKING = 10  # About how much smaller a packed file is.
 _Names = Annotated[tuple[str, ...], BeforeValidator(one_or_more)]
 
 
@@ -61,7 +62,8 @@ class FileSource(SourceSettings):
 
     async def run(self, sink: Host) -> None:
         self.check()
-        if self.path.stat().st_size < _QUICK_BYTES:
+        is_packed = self.path.suffix.lower() in (".gz", ".zip")
+        if self.path.stat().st_size * (_PACKING if is_packed else 1) < _QUICK_BYTES:
             site = self._read(sink)
         else:
             site = await asyncio.to_thread(self._read, sink)

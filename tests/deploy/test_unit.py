@@ -1,5 +1,6 @@
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -49,6 +50,33 @@ def test_bad_settings_exit_with_the_status_that_stops_restarts(tmp_path):
     done = subprocess.run([*METERVEIL, *arguments, tmp_path / "bad.toml"], capture_output=True)
     assert b"slot_minutes" in done.stderr
     assert [str(done.returncode)] == values("RestartPreventExitStatus")
+
+
+@pytest.mark.parametrize(
+    ("booted_s", "answer", "waits_until_s"),
+    [
+        (20, "NTP=yes NTPSynchronized=$([ $now -ge 90 ] && echo yes || echo no)", 90),
+        (280, "NTP=yes NTPSynchronized=no", 300),  # The time server is out of reach.
+        (9000, "NTP=yes NTPSynchronized=no", 9000),  # A later restart.
+        (20, "CanNTP=yes NTP=no NTPSynchronized=no", 20),
+        (20, "", 20),  # timedatectl does not work.
+    ],
+)
+def test_waits_for_the_clock_only_briefly_after_boot(tmp_path, booted_s, answer, waits_until_s):
+    uptime = tmp_path / "uptime"
+    uptime.write_text(f"{booted_s}.50 1.00\n")
+    for name, body in {
+        "timedatectl": f"printf '%s\\n' {answer}",
+        "sleep": "echo $((now + $1)).50 1.00 >uptime",
+    }.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\nnow=$(cut -d. -f1 uptime)\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    [line] = values("ExecStartPre")
+    command = shlex.split(line.lstrip("-").replace("$$", "$").replace("/proc/uptime", "uptime"))
+    path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    subprocess.run(command, cwd=tmp_path, env=path, check=True, timeout=60)
+    assert uptime.read_text().startswith(f"{waits_until_s}.")
+    assert int(*values("TimeoutStartSec")) > 300
 
 
 def system_calls(names):

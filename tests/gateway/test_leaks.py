@@ -148,7 +148,7 @@ async def test_the_disk_holds_the_last_reading_and_no_history(tmp_path):
         for import_wh in counters_wh:
             daemon.feeds[0].reading(Reading(import_wh=import_wh))
             await clock.advance(900)
-        assert 1 <= len(kept()) <= 6
+        assert kept() == counters_wh[-1:]
     assert kept() == counters_wh[-1:]
 
 

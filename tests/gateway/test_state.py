@@ -81,10 +81,10 @@ async def test_a_crash_at_any_step_of_a_transaction_loses_and_doubles_nothing(tm
 
     with opened(tmp_path / "whole") as (engine, feed, store):
         store._database.set_trace_callback(crash)
+        commit = store.commit
+        store.commit = lambda *changes, **how: (commit(*changes, **how), tear_last_commit())
         for batch in batches:
-            deliver(
-                engine, feed, batch, lambda: (tear_last_commit(), crash(), acknowledged.append(1))
-            )
+            deliver(engine, feed, batch, lambda: (crash(), acknowledged.append(1)))
             crash()
         store._database.set_trace_callback(None)
     unbroken = essence(outbox(tmp_path / "whole"))

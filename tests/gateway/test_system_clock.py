@@ -102,6 +102,19 @@ async def test_a_counters_energy_is_recovered_across_downtime(gateway, tmp_path,
     assert outbox(tmp_path).powers()[2:] == pytest.approx([2000] * (down_s // 900), rel=0.01)
 
 
+async def test_a_long_recovery_feeds_the_watchdog(gateway, monkeypatch):
+    clock, told = HandClock(), []
+    monkeypatch.setattr("meterveil.gateway.engine.notify", told.append)
+    queue = {"kind": "mqtt", "url": f"mqtt://127.0.0.1:{free_port()}", "topic": "m/+"}
+    async with gateway(clock, queue) as daemon:
+        for import_wh in (5000.5, 9000):
+            for meter in range(100):
+                daemon.feeds[1].reading(Reading(import_wh=import_wh), str(meter))
+            clock.drift(2 * DAY_S)
+        await clock.advance(0)
+    assert told.count("WATCHDOG=1") >= 3
+
+
 async def test_lost_state_starts_at_the_next_slot_and_window(gateway, tmp_path):
     clock = HandClock(MONDAY_S - 60)
     meter = Counter(clock)
@@ -226,8 +239,7 @@ async def test_a_day_of_telegrams_is_a_commit_a_slot_and_leaves_no_history(gatew
             daemon.feeds[0].reading(Reading(power_w=400, import_wh=5000.5 + second / 9))
             await clock.advance(1) if second % 900 == 10 else clock.drift(1)
         assert commits.count("COMMIT") == 95
-        # Each commit holds the counter. The log of commits keeps no more than an hour of them.
-        assert (tmp_path / "state/state.db-wal").stat().st_size < 6 * 8 * 4096
+        assert (tmp_path / "state/state.db-wal").stat().st_size == 0
 
 
 async def test_a_full_outbox_is_loud_and_keeps_what_it_has(gateway, tmp_path):

@@ -14,6 +14,7 @@ from meterveil.gateway.fleet import Closing, Fleet
 from meterveil.gateway.logs import Complaints, log
 from meterveil.gateway.model_store import ModelStore
 from meterveil.gateway.models import active_bundles
+from meterveil.gateway.notify import notify
 from meterveil.gateway.roster import Group, Meter
 from meterveil.gateway.settings import Settings
 from meterveil.gateway.state import DiskError, Store, damaged
@@ -29,7 +30,6 @@ _MOST_DELIVERED = 1000
 _MESSAGES_OF_ONE_METER = 3  # These wait for the next slot's commit, to spare the card.
 _MOST_MESSAGES_IN_MEMORY = 200_000
 _RETRY_S = 5.0
-_FORGET_S = 3600.0
 
 
 def load_releasers(settings: Settings) -> list[Releaser]:
@@ -77,7 +77,8 @@ class Engine:
         self._last_s = self._quiet_s = 0.0
         self._commit_at_s: float | None = None
         self._wake = asyncio.Event()
-        self._forgot_s = clock.monotonic_s()
+        self._closed: set[int] = set()  # Meters with a slot closed since history was forgotten.
+        self._must_forget = False
 
     @property
     def outbox_full(self) -> bool:
@@ -118,6 +119,7 @@ class Engine:
         for _ in self.fleet.close(meters, closing, until_s):
             if len(self.fleet.messages) >= _MESSAGES_PER_COMMIT:
                 self.commit()
+                notify("WATCHDOG=1")  # A fleet's missed days can take minutes.
         self.report_faults(faults)
 
     def report_faults(self, known: int) -> None:
@@ -129,7 +131,8 @@ class Engine:
         for group in self.fleet.groups:
             if group.live:
                 self.close(group, ((meter, until_s) for meter in group.meters.values()), until_s)
-        if self.fleet.changed:
+        if self.fleet.changed or self._closed:
+            self._must_forget = True
             self.flush()
 
     def flush(self) -> bool:
@@ -143,7 +146,7 @@ class Engine:
                 group.due.clear()
                 self.close(group, ((meter, meter.intake.settled_s) for meter in due))
         self._first_s = self._commit_at_s = None
-        if not self.commit() or held:
+        if not self.commit(may_forget=True) or held:
             self._commit_by(asyncio.get_running_loop().time() + _RETRY_S)
             return False
         for acknowledge, _ in self._receipts.values():
@@ -151,17 +154,20 @@ class Engine:
         self._receipts.clear()
         return True
 
-    def commit(self) -> bool:
+    def commit(self, may_forget: bool = False) -> bool:
         """On a failure the changes stay in memory for the next try, and none of them is sent."""
         try:
-            self._store.commit(self.fleet.transaction(self.uplink.delivered))
+            transaction = self.fleet.transaction(self.uplink.delivered)
+            self._note_closed({row for row, _ in transaction.tracks})
+            forget = may_forget and self._must_forget
+            self._store.commit(transaction, rewrite_intakes=forget)
             self.fleet.committed()
             self.uplink.forget_delivered()
             self.uplink.wake()
             self.progress.set()
-            if self.clock.monotonic_s() > self._forgot_s + _FORGET_S:
-                self._forgot_s = self.clock.monotonic_s()
-                self._store.forget_history()
+            if forget and self._store.empty_log():
+                self._must_forget = False
+                self._closed.clear()
         except DiskError as error:
             if len(self.fleet.messages) > _MOST_MESSAGES_IN_MEMORY:
                 raise
@@ -170,6 +176,16 @@ class Engine:
         if self.disk.clear():
             log.info("the state is written again")
         return True
+
+    def _note_closed(self, rows: set[int]) -> None:
+        """By their own stamps meters close slots at all times, and one forgetting serves them all.
+
+        It is due when all have closed a slot, or when one closes its second.
+        """
+        again = not self._closed.isdisjoint(rows)
+        self._closed |= rows
+        meters = sum(len(group.meters) for group in self.fleet.groups)
+        self._must_forget |= again or len(self._closed) >= meters
 
     def after_commit(self, group: Group, acknowledge: Callable[[], None], count: int) -> None:
         self._receipts[group] = acknowledge, count

@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -37,6 +37,13 @@ CREATE TABLE track (id INTEGER PRIMARY KEY, {", ".join(_TRACK_COLUMNS)});
 CREATE TABLE outbox (id INTEGER PRIMARY KEY, topic TEXT NOT NULL, payload BLOB NOT NULL);
 """
 _DELETE_MESSAGE = "DELETE FROM outbox WHERE id = ?"
+# A row that moves to another page leaves an old copy behind, even with `secure_delete`.
+_REWRITE_INTAKES = (
+    "CREATE TEMP TABLE kept AS SELECT * FROM intake",
+    "DELETE FROM intake",
+    "INSERT INTO intake SELECT * FROM kept",
+    "DROP TABLE kept",
+)
 
 MeterRow = tuple[int, str, str, str, str]  # The columns of `meter`.
 OutboxRow = tuple[int, str, bytes]
@@ -122,7 +129,10 @@ class Store:
                 ).fetchone()
             self._database = sqlite3.connect(self.path, isolation_level=None)
             self._database.execute("PRAGMA synchronous = FULL")
-            self._database.execute("PRAGMA secure_delete = FAST")
+            self._database.execute("PRAGMA secure_delete = ON")
+            self._database.execute("PRAGMA temp_store = MEMORY")
+            # There is no other writer, so this is only how long a reader may hold up the loop.
+            self._database.execute("PRAGMA busy_timeout = 100")
         except BaseException as error:
             os.close(self._lock)
             if isinstance(error, sqlite3.Error):
@@ -139,7 +149,7 @@ class Store:
             ):
                 yield row[:5], row[5], Track(*row[6:])
 
-    def commit(self, transaction: Transaction) -> None:
+    def commit(self, transaction: Transaction, *, rewrite_intakes: bool = False) -> None:
         first = self._last_message + 1
         steps: list[tuple[str, Any]] = [
             ("UPDATE gateway SET facts = ?", [(json.dumps(transaction.facts),)]),
@@ -155,7 +165,7 @@ class Store:
                 ((row, *message) for row, message in enumerate(transaction.messages, first)),
             ),
         ]
-        self._write(steps)
+        self._write(steps, _REWRITE_INTAKES if rewrite_intakes else ())
         self._last_message += len(transaction.messages)
         self.outbox_size += len(transaction.messages) - len(transaction.delivered)
 
@@ -163,21 +173,27 @@ class Store:
         self._write([(_DELETE_MESSAGE, zip(delivered))])
         self.outbox_size -= len(delivered)
 
-    def _write(self, steps: list[tuple[str, Any]]) -> None:
+    def _write(self, steps: list[tuple[str, Any]], then: Iterable[str] = ()) -> None:
         with self._refusing(), self._database:
             self._database.execute("BEGIN IMMEDIATE")
             for statement, rows in steps:
                 self._database.executemany(statement, rows)
+            for statement in then:
+                self._database.execute(statement)
 
     def outbox_after(self, row: int, count: int) -> list[OutboxRow]:
         with self._refusing():
             query = "SELECT * FROM outbox WHERE id > ? ORDER BY id LIMIT ?"
             return self._database.execute(query, (row, count)).fetchall()
 
-    def forget_history(self) -> None:
-        """Empties the write-ahead log, whose old pages would add up to a history of readings."""
+    def empty_log(self) -> bool:
+        """Empties the write-ahead log, whose old pages would add up to a history of readings.
+
+        False if a reader is in the way.
+        """
         with self._refusing():
-            self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            busy, *_ = self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not busy
 
     def close(self) -> None:
         self._database.close()

@@ -51,13 +51,16 @@ def ramp(first, last):
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
 async def test_what_comes_while_the_gateway_is_down_is_not_lost(
-    configure, meters, tmp_path, protocol
+    configure, meters, mosquitto, tmp_path, protocol
 ):
     config = configure(protocol=protocol)
     async with in_process(config) as daemon:
         await listening(daemon)
         meters.publish("m/a", *ramp(0, 50))
         await eventually(lambda: len(outbox(tmp_path)) == 49)
+    # A broker that writes to the closed socket drops the acknowledgements that it has not read.
+    goodbye = f"Client {daemon.feeds[0].session_name} disconnected"
+    await eventually(lambda: goodbye in mosquitto.log_path.read_text())
     meters.publish("m/a", *ramp(50, 91))
     async with in_process(config) as daemon:
         await eventually(lambda: len(outbox(tmp_path)) == 90)

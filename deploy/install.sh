@@ -77,10 +77,19 @@ build_release() {
     echo "Installing the program and its libraries in $release" >&2
     "$python" -m venv "$release"
     "$release/bin/python" -m pip install --quiet --disable-pip-version-check --no-cache-dir "$package"
-    "$release/bin/python" -c 'import meterveil.core.releaser'
-    # The new version must understand the settings and the index of installed models.
+    "$release/bin/python" -P -c 'import meterveil.core.releaser'
+    # The new version must understand the settings, and run the installed models.
     if [ -e "$settings" ]; then
-        "$release/bin/meterveil" model list -c "$settings" >/dev/null
+        "$release/bin/python" -P - "$settings" <<'END'
+import pathlib, sys
+from meterveil.core.errors import InputError
+from meterveil.gateway.engine import load_releasers
+from meterveil.gateway.settings import load_settings
+try:
+    load_releasers(load_settings(pathlib.Path(sys.argv[1])))
+except InputError as error:
+    sys.exit(f"install.sh: {error}")
+END
     fi
 }
 

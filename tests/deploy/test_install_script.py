@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -7,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.broker import program
+from tests.support.gateway import place_model
+from tests.support.graphs import PASS_THROUGH, toy_bundle
 
 CHECKOUT = Path(__file__).parents[2]
 SCRIPT = CHECKOUT / "deploy/install.sh"
@@ -70,6 +73,11 @@ def test_installs_upgrades_and_removes(run, tmp_path):
     assert sorted(current.parent.iterdir()) == [current, first]
 
     settings.write_text(edited)
+    place_model(state, toy_bundle(PASS_THROUGH)).write_bytes(b"no model of this version")
+    assert ".mvb" in run("upgrade", *wheel, works=False)
+    assert current.resolve() == first
+    shutil.rmtree(state / "models")
+
     assert "Upgraded" in run("upgrade", *wheel)
     assert current.resolve() != first
     assert "shipped" in models()

@@ -303,3 +303,31 @@ def test_a_running_daemon_switches_with_no_slot_lost_or_doubled(tmp_path, mosqui
     assert peer.messages.powers() == [100, 100, 100, 200, 200, 100, 100]
     assert peer.messages.starts_s() == [MONDAY_S + 900 * slot for slot in range(7)]
     assert [row["name"] for row in listed if row["active"]] == ["flat-200"]
+
+
+def test_list_marks_only_models_that_a_source_uses(tmp_path):
+    site = Site(tmp_path)
+
+    def in_use():
+        rows = json.loads(meterveil("model", "list", "--json", "-c", site.config).stdout)
+        return sorted(row["name"] for row in rows if row["active"])
+
+    place_model(site.settings.state_dir, flat(200), "an-old-id")
+    assert in_use() == ["flat-100"]
+    for source in ("home", "shop"):
+        place_model(site.settings.state_dir, flat(300), source)
+    assert in_use() == ["flat-300", "flat-300"]
+
+
+def test_a_rollback_to_a_model_that_no_longer_fits_says_how_to_go_on(tmp_path):
+    site = Site(tmp_path)
+    for bundle in (flat(200, slot_minutes=30), flat(300)):
+        place_model(site.settings.state_dir, bundle, "shop")
+    rollback = "model", "rollback", "--source", "shop", "-c", site.config
+    said = meterveil(*rollback, exit_code=2).stderr
+    assert "cannot start" in said and "`meterveil model rollback --source shop`" in said
+    assert "Went back to flat-100" in meterveil(*rollback).stdout
+
+
+def test_keygen_refuses_a_folder(tmp_path):
+    assert "folder" in meterveil("model", "keygen", "-o", ".", cwd=tmp_path, exit_code=2).stderr

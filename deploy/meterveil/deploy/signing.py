@@ -24,6 +24,8 @@ def fingerprint(public_key: bytes) -> str:
 
 def write_key_pair(private_path: Path) -> tuple[Path, str]:
     """Gives the public key's path and its fingerprint. Never replaces a key."""
+    if private_path.is_dir():
+        raise InputError(f"{private_path} is a folder; give -o a file, such as signing.key")
     public_path = private_path.with_suffix(".pub")
     if public_path == private_path:
         raise InputError(f"{private_path}: .pub is for the public key; name the private one .key")

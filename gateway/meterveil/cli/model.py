@@ -3,12 +3,15 @@
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 from meterveil.cli.config_option import add_config_option
 from meterveil.core.bundle import read_bundle, shipped_bundle_path
+from meterveil.core.errors import InputError
 from meterveil.deploy.signing import write_key_pair
 from meterveil.deploy.updates import install, roll_back
 from meterveil.gateway.model_store import ALL_SOURCES, ModelStore
+from meterveil.gateway.models import active_bundles
 from meterveil.gateway.settings import load_settings
 
 _SWITCH = "A running gateway switches when its current slot ends."
@@ -62,20 +65,27 @@ def _rollback(arguments: argparse.Namespace) -> None:
     roll_back(settings, arguments.source)
     history = ModelStore(settings.state_dir).history(arguments.source)
     name = history[-1].name if history else "the shipped model"
-    print(f"Went back to {name} for {arguments.source or 'all sources'}. {_SWITCH}")
+    done = f"Went back to {name} for {arguments.source or 'all sources'}"
+    try:
+        active_bundles(settings)
+    except InputError as error:
+        raise InputError(f"{done}, but the gateway cannot start so: {error}") from None
+    print(f"{done}. {_SWITCH}")
 
 
 def _list(arguments: argparse.Namespace) -> None:
     settings = load_settings(arguments.config)
     installed = ModelStore(settings.state_dir).installed()
-    rows = [
-        {"source": source or None, "active": model is history[-1], **model.model_dump()}
+    used = {each.id if each.id in installed else ALL_SOURCES for each in settings.source}
+    rows: list[dict[str, Any]] = [
+        {"source": source or None, "active": source in used and model is history[-1]}
+        | model.model_dump()
         for source, history in sorted(installed.items(), reverse=True)
         for model in reversed(history)
     ]
     shipped = read_bundle(shipped_bundle_path(settings.slot_minutes)).manifest
     rows.append(
-        {"source": None, "active": ALL_SOURCES not in installed, "sha256": None}
+        {"source": None, "active": ALL_SOURCES in used - set(installed), "sha256": None}
         | shipped.model_dump(include={"name", "slot_minutes"})
         | {"installed": None, "signed_by": None}
     )

@@ -13,6 +13,7 @@ from meterveil.readers.plain import write_plain
 from meterveil.simulator.sites import simulate_site
 from tests.support.audited_models import BODIES, known_model
 from tests.support.browser import Browser
+from tests.support.gateway import write_history
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;\"'{{7}}" + "long" * 20 + ".csv"
 
@@ -101,7 +102,7 @@ def test_too_little_data_fails_a_gate_but_is_no_error(audit, tmp_path):
     found, err = audit("short.csv --model pure-noise --json --max-leak 1", exit_code=1)
     assert found["leak"] is None and found["ne2"] > 0 and "cannot tell" in err
     (tmp_path / "tiny.csv").write_text(
-        "timestamp,power_w\n2025-01-01T00:00Z,0\n2025-01-01T00:15Z,0"
+        "timestamp,power_w\n2025-01-01T00:00Z,0\n2025-01-01T00:15Z,20"
     )
     assert "too few readings" in audit("tiny.csv --model pass-through -o -")[0]
 
@@ -178,3 +179,8 @@ def test_the_demo_page_needs_no_attackers_and_claims_no_verdict(browser, tmp_pat
     assert browser.texts(".site > summary") == ["a", "<b>"]
     assert browser.texts(".sites td")[:2] == ["8", "0.00"]
     assert "Probably empty" in browser.texts("#site-1 .keys")[0]
+
+
+def test_a_file_too_coarse_to_score_does_not_choose_the_model(audit, tmp_path):
+    write_history(tmp_path / "daily.csv", [300, 400] * 5, step_s=86_400)
+    assert audit("short.csv daily.csv --json")[0]["slot_minutes"] == 15

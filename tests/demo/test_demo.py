@@ -11,6 +11,7 @@ from meterveil.simulator.sites import simulate_site
 from tests.support.broker import free_port
 from tests.support.collecting import fetch
 from tests.support.commands import METERVEIL, meterveil
+from tests.support.gateway import MONDAY_S, write_history
 
 
 def test_a_week_of_homes_reaches_the_collector_and_its_dashboard(tmp_path):
@@ -55,3 +56,19 @@ def test_an_absent_broker_is_named_at_once(tmp_path):
     url = f"mqtt://127.0.0.1:{free_port()}"
     done = meterveil("demo", "--days", 1, "--broker", url, cwd=tmp_path, exit_code=2)
     assert done.stderr == f"meterveil: {url}: cannot reach the broker (Connection refused)\n"
+
+
+def test_any_file_name_is_shown_and_homes_of_other_dates_are_no_feeder(tmp_path):
+    paths = [tmp_path / name for name in ("a/home.csv", "b/home.csv", "caf\udce9.csv")]
+    for number, path in enumerate(paths):
+        path.parent.mkdir(exist_ok=True)
+        write_history(path, [300, 500] * 4, MONDAY_S + number * 86_400)
+    assert "Feeder" not in meterveil("demo", *paths, cwd=tmp_path).stdout
+    page = (tmp_path / "meterveil-demo/demo.html").read_text()
+    assert all(name in page for name in ("a/home.csv", "b/home.csv", "caf?.csv"))
+
+
+@pytest.mark.parametrize("command", ["demo", "audit"])
+def test_a_file_of_zeros_is_named_and_not_scored(tmp_path, command):
+    path = write_history(tmp_path / "vacant.csv", [0] * 96)
+    assert "vacant.csv: every" in meterveil(command, path, cwd=tmp_path, exit_code=2).stderr

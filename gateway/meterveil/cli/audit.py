@@ -5,13 +5,13 @@ import json
 import math
 import os
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from tqdm import tqdm
 
+from meterveil.cli.compared_sites import distinct, file_names, fitting_slot_minutes, with_load
 from meterveil.cli.file_options import add_file_options, read_file
 from meterveil.cli.model_options import SHIPPED, check_presence, choose_bundle
 from meterveil.cli.number_options import whole_number
@@ -23,7 +23,6 @@ from meterveil.core.stream_settings import StreamSettings
 from meterveil.gateway.models import active_bundles
 from meterveil.gateway.settings import Settings, load_settings
 from meterveil.granules.summary import SummarySettings
-from meterveil.measures.alignment import usual_interval_s
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     _check_options(arguments)
     settings = _adopt_settings(arguments) if arguments.config else None
-    sites = [read_file(path, arguments) for path in arguments.files]
+    sites = [with_load(path, read_file(path, arguments)) for path in arguments.files]
     if settings and not arguments.model:
         bundles = [_bundle_in_use(settings, arguments.config)]
     else:
@@ -79,9 +78,8 @@ def run(arguments: argparse.Namespace) -> int:
     from meterveil.audit.record import as_json, as_text
     from meterveil.audit.verdict import why_gate_fails
 
-    site_names = _distinct([path.name for path in arguments.files], list(map(str, arguments.files)))
-    model_names = _distinct([bundle.manifest.name for bundle in bundles], arguments.model)
-    named_sites = list(zip(site_names, sites, strict=True))
+    model_names = distinct([bundle.manifest.name for bundle in bundles], arguments.model)
+    named_sites = list(zip(file_names(arguments.files), sites, strict=True))
     summary = settings.summary if settings else SummarySettings()
     stream = settings.stream if settings else StreamSettings()
     models = []
@@ -163,16 +161,8 @@ def _bundle_in_use(settings: Settings, config: Path) -> Bundle:
 def _bundles(arguments: argparse.Namespace, sites: Sequence[LoadSeries]) -> list[Bundle]:
     names = arguments.model or [SHIPPED]
     own = {n: choose_bundle(Path(n), arguments.slot_minutes) for n in names if n != SHIPPED}
-    interval_s = max(map(usual_interval_s, sites))
-    fitting = next((each for each in SLOT_MINUTES if each * 60 >= interval_s), max(SLOT_MINUTES))
+    fitting = fitting_slot_minutes(sites)
     slot_minutes = next((bundle.manifest.slot_minutes for bundle in own.values()), fitting)
     return [
         own.get(n) or choose_bundle(None, arguments.slot_minutes or slot_minutes) for n in names
     ]
-
-
-def _distinct(names: Sequence[str], longer_names: Sequence[str]) -> list[str]:
-    """Names to show. Bytes of a path that are not text become question marks."""
-    counts = Counter(names)
-    chosen = (name if counts[name] == 1 else longer_names[at] for at, name in enumerate(names))
-    return [name.encode(errors="replace").decode() for name in chosen]

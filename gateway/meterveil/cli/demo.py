@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from meterveil.cli.collect_broker import add_broker_options, broker_settings
-from meterveil.cli.demo_sites import DEFAULT_DAYS, DEFAULT_METERS, load_sites, slot_minutes_for
+from meterveil.cli.compared_sites import fitting_slot_minutes
+from meterveil.cli.demo_sites import DEFAULT_DAYS, DEFAULT_METERS, load_sites
 from meterveil.cli.file_options import add_file_options
 from meterveil.cli.number_options import whole_number
 from meterveil.cli.private_file import write_private
@@ -88,7 +89,8 @@ def run(arguments: argparse.Namespace) -> None:
     # A job started in the background ignores SIGINT, and would then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="meterveil-demo-") as folder:
-        demo = Demo(sites, slot_minutes_for(sites), Path(folder), arguments.prefix)
+        slot_minutes = fitting_slot_minutes(site.true for site in sites)
+        demo = Demo(sites, slot_minutes, Path(folder), arguments.prefix)
         asyncio.run(demo.run(broker, print_all=arguments.all_messages))
         findings = demo_findings(
             [site.name for site in sites],

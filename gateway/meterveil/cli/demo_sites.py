@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from meterveil.cli.compared_sites import file_names, with_load
 from meterveil.cli.file_options import read_file
 from meterveil.core.errors import InputError
-from meterveil.core.series import DAY_S, SLOT_MINUTES, LoadSeries
+from meterveil.core.series import DAY_S, LoadSeries
 from meterveil.simulator.sites import simulate_site
 
 DEFAULT_METERS, DEFAULT_DAYS = 8, 21
@@ -30,16 +31,9 @@ def load_sites(arguments: argparse.Namespace) -> list[Site]:
         return [Site(f"demo-{n}", f"demo-{n}", home) for n, home in enumerate(homes, 1)]
     if arguments.meters:
         raise InputError("--meters is for simulated homes; each FILE is one meter")
-    return [
-        Site(path.name, f"demo-{number}", _first_days(read_file(path, arguments), arguments.days))
-        for number, path in enumerate(arguments.files, 1)
-    ]
-
-
-def slot_minutes_for(sites: list[Site]) -> int:
-    """The shortest slot that the coarsest history can fill."""
-    interval_s = max(np.median(site.true.end_s - site.true.start_s) for site in sites)
-    return next((minutes for minutes in SLOT_MINUTES if interval_s <= minutes * 60), 60)
+    paths = arguments.files
+    sites = [with_load(p, _first_days(read_file(p, arguments), arguments.days)) for p in paths]
+    return [Site(name, f"demo-{n + 1}", sites[n]) for n, name in enumerate(file_names(paths))]
 
 
 def _first_days(series: LoadSeries, days: int | None) -> LoadSeries:

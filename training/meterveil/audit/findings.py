@@ -121,7 +121,7 @@ class SiteFindings:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Feeder:
-    members: int
+    members: int  # The most that share a slot.
     made_of: str  # "sites", or the "weeks" of a single site.
     true: Days
     released_w: NDArray[np.float64]
@@ -183,11 +183,13 @@ class ModelFindings:
             parts = [(site.true, site.released_w) for site in self.sites]
         else:
             parts = _weeks_laid_together(self.sites[0])
-        if len(parts) < 2:
-            return None
         true, released_w = zip(*parts, strict=True)
+        start_s = np.concatenate([days.start_s[days.known] for days in true])
+        members = int(np.unique(start_s, return_counts=True)[1].max())
+        if members < 2:
+            return None
         made_of = "sites" if len(self.sites) > 1 else "weeks"
-        return Feeder(len(parts), made_of, *feeder(true, released_w))
+        return Feeder(members, made_of, *feeder(true, released_w))
 
 
 def _weeks_laid_together(site: SiteFindings) -> list[tuple[Days, NDArray[np.float64]]]:

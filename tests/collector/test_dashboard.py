@@ -183,3 +183,17 @@ def test_an_empty_database_says_so(database, database_url, settings, browser):
         "Nothing has arrived yet. Gateways publish shortly after each slot ends."
     ]
     assert browser.errors() == []
+
+
+def test_time_in_which_no_meter_reported_shows_as_missing(settings, browser, tmp_path):
+    """The week ends as the clocks go forward, so its last day is whole with 23 hours."""
+    url, start_s = f"sqlite:///{tmp_path}/collector.db", 1_742_770_800  # 24 March 2025, in Paris.
+    quarters = [*range(92), *range(3 * 96, 7 * 96 - 4)]
+    with open_database(url, create=True) as database:
+        deliver(database, [reading("a", at, 1000, start_s=start_s) for at in quarters], 2**31)
+    reports = ReportSettings(ZoneInfo("Europe/Paris"))
+    with serve(replace(settings, database_url=url, reports=reports)) as address:
+        show(browser, address)
+    assert "70.7% report in an average slot" in browser.texts("#tiles dd")[2]
+    pale = ["partial" in day.get_attribute("class") for day in browser.find("#energy .column")]
+    assert pale == [True, False, False, False, False]

@@ -139,19 +139,22 @@ export function sparkline(rows, { from, to }) {
   return svg("svg", attributes, curve(placed(rows, scale(from, to, 0, 400)), y));
 }
 
-export function energyChart(holder, rows, { firstDay, days, time }) {
+export function energyChart(holder, rows, { from, to, firstDay, days, time }) {
   if (!rows.length) return holder.replaceChildren(empty("No readings in this period."));
   const bottom = 250, highest = largest(rows.map((row) => row.energy_kwh));
   const { chart, y, right } = frame(holder, { title: "Energy by day", height: bottom + 22, bottom, highest, format: energy });
   const x = scale(0, days, LEFT, right), width = x(1) - x(0), gap = Math.max(width * 0.15, (width - 80) / 2);
   const mostMeters = largest(rows.map((row) => row.meter_hours / row.hours));
-  const columns = [];
+  const columns = [], hours = {}; // Of each date, which has more or fewer when the clocks change.
+  for (let at = from; at < to; at += 30 * MINUTE) {
+    const date = time.isoDate(at);
+    hours[date] = (hours[date] ?? 0) + 0.5;
+  }
   for (let day = 0; day < days; day++) {
     const date = addDays(firstDay, day), row = rows.find((other) => other.date === date);
     if (day % Math.ceil(54 / width) === 0) chart.append(label(x(day + 0.5), bottom + 17, calendar.date(date)));
     if (!row) continue;
-    // The day on which clocks go forward is whole with 23 hours.
-    const whole = row.hours >= 23 && row.meter_hours / row.hours >= ENOUGH_METERS * mostMeters;
+    const whole = row.hours >= hours[date] && row.meter_hours / row.hours >= ENOUGH_METERS * mostMeters;
     const style = { class: whole ? "column" : "column partial", rx: 2 };
     chart.append(box(x(day) + gap, x(day + 1) - gap, y(row.energy_kwh), bottom, style));
     columns.push({ ...row, left: x(day), right: x(day + 1) });

@@ -93,7 +93,9 @@ const figure = (name, value, detail, kind = "") =>
 function showFigures({ feeder, status, period, load, daily }) {
   const peak = daily.reduce((best, day) => (day.peak_w > best.peak_w ? day : best), daily[0]);
   const kwh = sum(daily, "energy_kwh"), meterDays = sum(daily, "meter_hours") / 24;
-  const coverage = status.meters && load.length ? sum(load, "meters") / load.length / status.meters : 0;
+  // A slot in which no meter reported has no row, and counts all the same.
+  const days = (Math.min(period.to, Date.parse(status.newest)) - Date.parse(load[0]?.start)) / 864e5;
+  const coverage = meterDays / days / status.meters || 0;
   fill(
     "tiles",
     figure("Peak", peak ? watts(peak.peak_w) : "–", peak ? period.time.moment(peak.peak_start) : "no readings"),

@@ -27,6 +27,8 @@ class LoadSeries:
     def in_slots(self, slot_minutes: int) -> "LoadSeries":
         """Time-weighted means over the known part of each UTC-aligned slot that has one."""
         slot_s = slot_minutes * 60
+        if (self.end_s - self.start_s == slot_s).all() and not (self.start_s % slot_s).any():
+            return self
         first_slot = self.start_s // slot_s
         piece_counts = (self.end_s - 1) // slot_s - first_slot + 1
         row = np.repeat(np.arange(len(self)), piece_counts)

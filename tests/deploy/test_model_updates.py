@@ -121,6 +121,12 @@ REFUSED = {
     ),
     "wrong interval": (lambda site: site.sign(flat(200, slot_minutes=60)), "60-minute"),
     "needs presence": (lambda site: site.sign(flat(200, uses_presence=True)), "presence"),
+    "memory beyond the state": (
+        lambda site: repacked(
+            flat(200), manifest=lambda old: old.replace(b"null", b'{"layout": "a", "size": 2}')
+        ),
+        "bad 'memory'",
+    ),
     "pass-through": (lambda site: site.sign(toy_bundle(PASS_THROUGH)), "passes occupancy"),
     "thinly veiled": (lambda site: site.sign(toy_bundle(NOISY)), "passes occupancy"),
     "not a number": (lambda site: site.sign(toy_bundle(NOT_A_NUMBER)), "not numbers"),

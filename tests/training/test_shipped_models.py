@@ -7,8 +7,12 @@ import pytest
 
 from meterveil.audit.distortion import energy_error, ne2
 from meterveil.audit.leak import run_attacks
-from meterveil.core.bundle import read_bundle, shipped_bundle_path
+from meterveil.core.bundle import Memory, read_bundle, shipped_bundle_path
+from meterveil.core.pipeline import Pipeline
+from meterveil.core.releaser import Releaser
 from meterveil.core.series import SLOT_MINUTES
+from meterveil.core.slots import Slots
+from meterveil.core.track import Track
 from meterveil.export.bundling import TOLERANCE, largest_difference
 from meterveil.gateway.offline import publish_series
 from meterveil.simulator.sites import simulate_site
@@ -16,6 +20,7 @@ from meterveil.training import run_folder
 from meterveil.training.absences import splice_absence
 from meterveil.training.days import fold_days
 from meterveil.training.labels import away_days
+from meterveil.training.site_memory import MEMORY_LAYOUT, MEMORY_SIZE
 from meterveil.training.site_releaser import SiteReleaser
 
 
@@ -55,16 +60,34 @@ def test_each_removes_most_of_the_leak_and_keeps_the_load(minutes):
     assert abs(np.median([energy_error(*pair) for pair in pairs])) < 0.1
 
 
-def test_a_site_is_remembered_through_a_month_away():
+def month_away():
     rng = np.random.default_rng(0)
     sites = [site for site in homes(24, 60) if not away_days(site)[:28].any()]
-    sites = [splice_absence(site, 28, 30, rng) for site in sites]
+    return [splice_absence(site, 28, 30, rng) for site in sites]
 
-    def last_week_over_before(loads_w):
-        return np.median([load_w[51:58].mean() / load_w[14:28].mean() for load_w in loads_w])
 
+def last_week_over_before(loads_w):
+    return np.median([load_w[51:58].mean() / load_w[14:28].mean() for load_w in loads_w])
+
+
+def test_a_site_is_remembered_through_a_month_away():
+    sites = month_away()
     assert last_week_over_before([site.power_w for site in sites]) < 0.5
     assert 0.8 < last_week_over_before(release(sites)) < 1.2
+
+
+@pytest.mark.parametrize(("layout", "hidden"), [(MEMORY_LAYOUT, True), ("other", False)])
+def test_a_model_update_does_not_show_a_holiday_unless_its_memory_differs(layout, hidden):
+    old, sites = read_bundle(shipped_bundle_path(60)), month_away()
+    changes = {"graph_sha256": "0" * 64, "memory": Memory(layout=layout, size=MEMORY_SIZE)}
+    new = replace(old, manifest=old.manifest.model_copy(update=changes))
+    pipeline = Pipeline(60, sites[0].timezone, random_bytes=np.random.default_rng(0).bytes)
+    tracks, parts_w = [Track() for _ in sites], []
+    for bundle, days in ((old, slice(31)), (new, slice(31, None))):
+        slots = [Slots.from_history(s[days].to_series(), 60, at) for at, s in enumerate(sites)]
+        released_w = pipeline.release(Releaser(bundle), tracks, Slots.joined(slots)).released_w
+        parts_w.append(released_w.reshape(len(sites), -1, 24))
+    assert (0.8 < last_week_over_before(np.concatenate(parts_w, axis=1)) < 1.2) == hidden
 
 
 def test_an_empty_home_does_not_look_flat_on_its_first_day():

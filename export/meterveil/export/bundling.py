@@ -56,6 +56,7 @@ def make_bundle(releaser: StatefulReleaser, settings: TrainSettings, name: str) 
         name=name,
         slot_minutes=settings.slot_minutes,
         state_size=releaser.state_size,
+        memory=releaser.lasting_memory,
         noise_size=releaser.noise_size,
         uses_presence=settings.presence,
         graph_sha256=graph_digest(graph),

@@ -9,7 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from meterveil.core.errors import InputError
 
@@ -17,6 +25,15 @@ FORMAT_VERSION = 1
 MAX_BUNDLE_BYTES = 16 * 2**20
 _MANIFEST, _GRAPH, _SIGNATURE = "manifest.json", "releaser.onnx", "signature.json"
 _MAX_JSON_BYTES = 2**20
+
+
+class Memory(BaseModel):
+    """The end of the state, where that has no weights and so can pass from model to model."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    layout: str = Field(pattern=r"^[a-z0-9-]{1,32}$")
+    size: int = Field(ge=1)
 
 
 class Manifest(BaseModel):
@@ -28,10 +45,18 @@ class Manifest(BaseModel):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")
     slot_minutes: Literal[15, 30, 60]
     state_size: int = Field(ge=1, le=8192)
+    memory: Memory | None = None
     noise_size: int = Field(ge=1, le=256)
     uses_presence: bool = False
     graph_sha256: str
     training: dict[str, JsonValue] = {}  # How it was made, for the record.
+
+    @field_validator("memory")
+    @classmethod
+    def _within_state(cls, memory: Memory | None, info: ValidationInfo) -> Memory | None:
+        if memory and memory.size > info.data.get("state_size", 0):
+            raise ValueError("it is larger than the state")
+        return memory
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,13 @@ class Releaser:
     """Causal steps for a batch of meters. Clamping and rounding are the caller's job."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self.manifest = bundle.manifest
+        self.manifest = manifest = bundle.manifest
+        memory = manifest.memory
+        self._memory_key = (
+            f"{memory.layout}/{memory.size}/{manifest.slot_minutes}" if memory else ""
+        )
+        self.state_key = f"{manifest.graph_sha256[:16]} {self._memory_key}".rstrip()
+        self._fresh_state = self.initial_state(1).tobytes()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # A step is too small to share; idle threads spin.
         options.log_severity_level = 4
@@ -55,6 +61,18 @@ class Releaser:
 
     def initial_state(self, meters: int) -> NDArray[np.float32]:
         return np.zeros((meters, self.manifest.state_size), np.float32)
+
+    def adopt(self, state_key: str, state: bytes) -> bytes:
+        """One meter's state, as this model takes it over from the model that left it.
+
+        A site that was forgotten during a holiday would take the holiday for its norm, and show it.
+        """
+        if state_key == self.state_key:
+            return state
+        if self.manifest.memory and state_key.partition(" ")[2] == self._memory_key:
+            memory_bytes = 4 * self.manifest.memory.size
+            return self._fresh_state[:-memory_bytes] + state[-memory_bytes:]
+        return self._fresh_state
 
     def draw_noise(self, rows: int, random_bytes: RandomBytes) -> NDArray[np.float32]:
         """Seed noise, uniform strictly between 0 and 1."""

@@ -106,8 +106,8 @@ def release_stream(
     steps = _Steps(inputs, releaser.draw_noise(len(slots), random_bytes), bounds.tolist())
 
     active = [tracks[meter] for meter in longest_first.tolist()]
-    model, fresh = releaser.manifest.graph_sha256[:16], releaser.initial_state(1).tobytes()
-    saved = bytearray().join(t.model_state if t.model == model else fresh for t in active)
+    model = releaser.state_key
+    saved = bytearray().join(releaser.adopt(track.model, track.model_state) for track in active)
     state = np.frombuffer(saved, np.float32).reshape(len(active), -1)
     try:
         stepped_w, next_state = steps.run(releaser, state)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(slots=True, repr=False, eq=False)
 class Track:
     released_until_s: int = 0  # No slot that starts before this is ever released again.
-    model: str = ""  # Whose state `model_state` is.
+    model: str = ""  # The `state_key` of the releaser that left `model_state`.
     model_state: bytes = b""
     typical_w: float = 0.0  # A running mean of released values, for when the model fails.
     typical_slots: int = 0

@@ -5,10 +5,13 @@ from abc import ABC, abstractmethod
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from meterveil.core.bundle import Memory
+
 
 class StatefulReleaser(nn.Module, ABC):
     noise_size: int
     state_size: int
+    lasting_memory: Memory | None = None
 
     @abstractmethod
     def forward(self, slots: Tensor, noise: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:

@@ -34,6 +34,7 @@ _HOLIDAY_LEARNING_RATE = 0.03  # Not zero: a site that stays quiet for months ha
 # Time above each level, the two profiles, the recent means, and the last slot's watts.
 _SHAPES = ((_LEVELS,), (_HOURS, COLUMNS), (_PERIODS, COLUMNS), (len(RECENT_HOURS), 4), (1,))
 MEMORY_SIZE = sum(map(prod, _SHAPES))
+MEMORY_LAYOUT = "site-1"  # Gateways keep the memory for as long as this name stays.
 
 
 class Remembered(NamedTuple):

@@ -10,11 +10,12 @@ and training only has to learn when to use it.
 import torch
 from torch import Tensor, nn
 
+from meterveil.core.bundle import Memory
 from meterveil.core.slot_inputs import POWER_W
 from meterveil.training.recipe import StatefulReleaser
 from meterveil.training.scan import Scan, Tensors
 from meterveil.training.site_features import FEATURE_SIZE, Recall, recall
-from meterveil.training.site_memory import KNOT_SCORES, MEMORY_SIZE, SiteMemory
+from meterveil.training.site_memory import KNOT_SCORES, MEMORY_LAYOUT, MEMORY_SIZE, SiteMemory
 
 _CELLS, _HIDDEN = 64, 96
 _DRIFT_HOURS = (0.01, 0.6, 2.5, 18.0)
@@ -28,6 +29,7 @@ CARRY_SIZE = 2 * _CELLS + _DRIFTS
 class SiteReleaser(StatefulReleaser):
     noise_size = NOISE_SIZE
     state_size = CARRY_SIZE + MEMORY_SIZE
+    lasting_memory = Memory(layout=MEMORY_LAYOUT, size=MEMORY_SIZE)
     drift_keep: Tensor
     knot_scores: Tensor
 

@@ -18,6 +18,7 @@ LONGEST_STEP_S = 7 * DAY_S  # A stamp further off than this waits for the next t
 _LONGEST_MEASURED_SPAN_S = 3700  # Hourly counters, with jitter, still count as measurements.
 _LONGEST_DOUBT_S = 7200
 _WHOLE_KWH_WH = 1000
+_MOST_UNPACKED, _NEWEST_UNPACKED = 6, 2  # Open slots.
 
 OUT_OF_ORDER = "a reading is older than the one before it, and is left out"
 LATE = "a reading came after its slot was released; if this goes on, check the meter's clock"
@@ -25,7 +26,7 @@ FAR_OFF = "a reading is stamped far from the others, and is left out"
 
 # An open slot's sums.
 _COUNTER_WS, _COUNTER_S, _POWER_WS, _POWER_S, _MEASURED = range(5)
-_SLOT = struct.Struct("<6d")
+_RUN = struct.Struct("<dI5d")  # Slots in a row with the same sums: start, count and sums.
 _STATE = struct.Struct("<I14d4?")
 _NEVER = -math.inf
 _NO_LEAP = (math.nan, math.nan, math.nan)  # Stamp, power and counter.
@@ -44,6 +45,7 @@ class Intake:
         "_missed",
         "_open",
         "_owed_ws",
+        "_packed",
         "_paid_w",
         "_power_s",
         "_power_w",
@@ -75,6 +77,7 @@ class Intake:
         self._started = self._fine = self._missed = False
         self._guard: CounterGuard | None = None
         self._open: dict[float, list[float]] = {}
+        self._packed = b""  # Open slots before all of those, as runs. Downtime leaves thousands.
 
     def state(self) -> bytes:
         state = _STATE.pack(
@@ -84,8 +87,9 @@ class Intake:
         )  # fmt: skip
         if self._guard:
             state += self._guard.state()
+        state += self._packed
         for start_s, sums in self._open.items():
-            state += _SLOT.pack(start_s, *sums)
+            state += _RUN.pack(start_s, 1, *sums)
         return state
 
     def restore(self, state: bytes) -> None:
@@ -98,12 +102,40 @@ class Intake:
         slots_at = _STATE.size + guarded * CounterGuard.STATE_BYTES
         if guarded:
             self._guard = CounterGuard(self._limits, state[_STATE.size : slots_at])
-        self._open = {start_s: sums for start_s, *sums in _SLOT.iter_unpack(state[slots_at:])}
+        self._packed = b""
+        self._open = {
+            start_s + place * slot_s: list(sums)
+            for start_s, count, *sums in _RUN.iter_unpack(state[slots_at:])
+            for place in range(count)
+        }
         self.next_s = next_s
         if slot_s != self._slot_s:
             self.restart_at(next_s + -next_s % self._slot_s)
+        if len(self._open) > _MOST_UNPACKED:
+            self._pack()
+
+    def _pack(self) -> None:
+        runs: list[tuple[float, int, list[float]]] = []
+        for start_s in sorted(self._open)[:-_NEWEST_UNPACKED]:
+            first_s, count, sums = start_s, 0, self._open.pop(start_s)
+            if runs and runs[-1][2] == sums and runs[-1][0] + runs[-1][1] * self._slot_s == start_s:
+                first_s, count, _ = runs.pop()
+            runs.append((first_s, count + 1, sums))
+        self._packed += b"".join(_RUN.pack(first_s, count, *sums) for first_s, count, sums in runs)
+        self._open = dict(self._open.items())  # A dict does not shrink.
+
+    def _unpack(self, from_s: float = _NEVER) -> None:
+        size = len(self._packed)
+        while size:
+            start_s, count, *sums = _RUN.unpack_from(self._packed, size - _RUN.size)
+            if start_s + count * self._slot_s <= from_s:
+                break
+            self._open |= {start_s + place * self._slot_s: list(sums) for place in range(count)}
+            size -= _RUN.size
+        self._packed = self._packed[:size]
 
     def restart_at(self, next_s: float) -> None:
+        self._unpack()
         self._late_ws += sum(sums[_COUNTER_WS] for sums in self._open.values())
         self._open.clear()
         self.next_s = next_s
@@ -171,6 +203,8 @@ class Intake:
             self._power_s, self._power_w = time_s, power_w if power_w > 0.0 else 0.0
         if has_counter and import_wh is not None:
             self._add_counter(time_s, import_wh, reading.serial)
+        if len(self._open) > _MOST_UNPACKED:
+            self._pack()
         return LATE if late and (self._started or start_s < self.next_s - slot_s) else None
 
     def _add_counter(self, time_s: float, import_wh: float, serial: str | None) -> None:
@@ -202,6 +236,8 @@ class Intake:
             self._late_ws -= power_w * late_s
 
     def _sums(self, start_s: float) -> list[float]:
+        if self._packed:
+            self._unpack(start_s)
         return self._open.setdefault(start_s, [0.0, 0.0, 0.0, 0.0, 0.0])
 
     def _spread(
@@ -230,10 +266,13 @@ class Intake:
 
     @property
     def open_slots(self) -> int:
-        return len(self._open)
+        return len(self._open) + sum(run[1] for run in _RUN.iter_unpack(self._packed))
 
     def has_slots_before(self, until_s: float) -> bool:
-        return bool(self._open) and min(self._open) + self._slot_s <= until_s
+        first_s: float = (
+            _RUN.unpack_from(self._packed)[0] if self._packed else min(self._open, default=math.inf)
+        )
+        return first_s + self._slot_s <= until_s
 
     def final_s(self) -> float:
         """Where the slots end if no more readings come. A counter says nothing of what follows."""
@@ -246,7 +285,10 @@ class Intake:
         until_s -= until_s % slot_s
         if not until_s > self.next_s:
             return
+        if self._packed:
+            self._unpack()
         self._open_silent_slots(until_s)
+        many = len(self._open) > _MOST_UNPACKED
         for start_s in sorted(self._open):
             if start_s >= until_s:
                 break
@@ -270,6 +312,8 @@ class Intake:
                 (meter, start_s, self._held_w, measured > 0, presence, energy_ws / 3600, accounted)
             )
         self.next_s = until_s
+        if many:
+            self._pack()
 
     def _smoothed(self, counter_ws: float) -> float:
         """Pays out a counter of whole kWh at the pace of its steps, not as spikes among zeros."""

@@ -16,7 +16,7 @@ lint: .venv/installed
 
 # One at a time, so that none disturbs another: make bench BENCHMARKS=release
 BENCHMARKS = gateway_fleet gateway_one_meter release commands collector convert meters \
-	granules_speed mutual_information gateway_card gateway_soak
+	granules_speed mutual_information gateway_card gateway_soak train
 bench: .venv/installed
 	set -e; for name in $(BENCHMARKS); do echo "== $$name"; .venv/bin/python benchmarks/$$name.py; done
 
@@ -43,6 +43,7 @@ ECO = ../shared/data/labelled/eco_house2.csv.gz --timezone Europe/Zurich
 scores: .venv/installed
 	.venv/bin/python benchmarks/releaser_sites.py
 	.venv/bin/python benchmarks/releaser_folds.py '$(BASE)' '$(FINISH)'
+	.venv/bin/python benchmarks/releaser_fitting.py
 	.venv/bin/meterveil sweep $(ECO) --presence -o docs/sweep.png > runs/sweep.csv
 	.venv/bin/python benchmarks/releaser_tradeoff.py runs/sweep.csv
 

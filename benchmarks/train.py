@@ -1,21 +1,24 @@
 """The default recipe against `cal`: what each reaches on a real home, and in how much CPU time.
 
-Both go through `meterveil train`, from scratch, on the same half of the labelled home and nothing
-else. Each half is released by the model of the other, through the gateway's core. `cal` gets its
-default steps and every help that the paper allows it: the weekday, and true occupancy as an input.
+Both go through `meterveil train`, from scratch, on one half of the labelled home and nothing else.
+Each half is released by the other half's model, through the gateway's core. `cal` gets its default
+steps, and at its strongest λ also the weekday and true occupancy as inputs, which a gateway lacks.
 """
 
+import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from releaser_scoring import release
+from releaser_scoring import ECO, read_days, release
 
-from benchmarks.timing import command_cost
+from benchmarks.timing import begin, command_cost
 from meterveil.audit.distortion import ne2
 from meterveil.audit.leak import run_attacks, worst
 from meterveil.export.bundling import make_bundle
@@ -23,10 +26,18 @@ from meterveil.readers.plain import write_plain
 from meterveil.training.run_folder import load_releaser
 
 RELEASES = 4
+CAL = ["--strength 3", "--strength 10", "--strength 10 --case 2* --presence"]
+DEFAULT = ["--strength 0.2", "--strength 1"]
+FROM_NOTHING = "--start scratch --simulated-sites 0 --steps 250"
 
 
-def measure(home, minutes, *options):
-    """Prints the mean CPU time of one training, and the scores of the two halves put together."""
+class Result(NamedTuple):
+    cpu_s: float  # Of one training.
+    ne2: float
+    leak: float
+
+
+def measure(home, minutes, options):
     first_half = np.arange(len(home)) < len(home) // 2
     releases_w, costs = np.empty((RELEASES, *home.power_w.shape)), []
     for held_out in (first_half, ~first_half):
@@ -34,14 +45,41 @@ def measure(home, minutes, *options):
             history, run = Path(name, "home.csv"), Path(name, "run")
             write_plain(home[~held_out].to_series(), history)
             shared = ["--timezone", home.timezone, "--slot-minutes", minutes, "-o", run]
-            costs.append(command_cost("train", history, *shared, *options))
+            costs.append(command_cost("train", history, *shared, *options.split()))
             settings, releaser = load_releaser(run)
         whole_w = release([home] * RELEASES, make_bundle(releaser, settings, "fold"))
         releases_w[:, held_out] = np.array(whole_w)[:, held_out]
-    leak = worst(run_attacks(home, list(releases_w), sides=["weekday"])).leak()
-    cpu_s, _, peak_mib = np.mean([(c.cpu_s, c.wall_s, c.peak_mib) for c in costs], axis=0)
+    result = Result(
+        np.mean([cost.cpu_s for cost in costs]),
+        np.mean([ne2(home, each_w) for each_w in releases_w]),
+        worst(run_attacks(home, list(releases_w), sides=["weekday"])).leak(),
+    )
     print(
-        f"  {' '.join(map(str, options))}: {cpu_s:.0f} CPU s, {peak_mib:.0f} MiB, "
-        f"leak {leak:.2f} at NE2 {np.mean([ne2(home, each_w) for each_w in releases_w]):.2f}",
+        f"  {options}: {result.cpu_s:.0f} CPU s, {costs[0].peak_mib:.0f} MiB, "
+        f"leak {result.leak:.2f} at NE2 {result.ne2:.2f}",
         flush=True,
     )
+    return result
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--slot-minutes", type=int, default=15)
+    minutes = parser.parse_args().slot_minutes
+    os.environ["OMP_NUM_THREADS"] = "1"
+    begin(f"Training at {minutes} minutes")
+    home = read_days(*ECO, minutes)
+    cal = [measure(home, minutes, f"--recipe cal {options}") for options in CAL]
+    default = [measure(home, minutes, f"{FROM_NOTHING} {options}") for options in DEFAULT]
+    cpus_s, ne2s, leaks = zip(*default, strict=True)
+    for point in cal:
+        # Along the line between the two strengths. Below their range nothing is known.
+        leak = np.interp(point.ne2, ne2s, leaks, left=np.nan)
+        print(
+            f"  at NE2 {point.ne2:.2f}, cal leaks {point.leak:.2f} and the default {leak:.2f}, "
+            f"in {max(cpus_s) / point.cpu_s:.2f} of the CPU time"
+        )
+
+
+if __name__ == "__main__":
+    main()

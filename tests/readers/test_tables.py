@@ -231,7 +231,7 @@ def test_a_long_file_is_as_ambiguous_as_a_short_one(read, first):
 
 def test_no_reading_outlives_the_reading_of_its_file(read):
     read("time,W,note\n" + rows("2024-01-31 {0},{1},was 7391.5 W", AT, W) + ",8264.5,Total\n")
-    caches = [each for each in gc.get_objects() if isinstance(each, type(cache(int)))]
+    caches = [each for each in gc.get_objects() if type(each) is type(cache(int))]
     kept = [
         each for held in caches for each in gc.get_referents(held) if isinstance(each, str | tuple)
     ]

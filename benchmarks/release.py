@@ -28,7 +28,7 @@ from meterveil.simulator.sites import simulate_site
 from meterveil.training.run_folder import load, shipped_weights_path
 from meterveil.training.site_releaser import SiteReleaser
 
-TORCH_BATCH = 500  # About its quickest.
+TORCH_BATCH = 1000  # About its quickest.
 
 
 def release_with_torch(folder, files, steps_per_call):

@@ -20,7 +20,7 @@ _SIGNIFICANT_DIGITS = 3
 _FIRST_TYPICAL_W = 300.0
 _TYPICAL_MEMORY_SLOTS = 672
 # A larger call is no faster, and onnxruntime keeps the memory that it took.
-_STEPS_PER_CALL, _SLOTS_PER_CALL = 96, 1024
+_STEPS_PER_CALL, _SLOTS_PER_CALL = 96, 2048
 
 Floats = NDArray[np.float32]
 

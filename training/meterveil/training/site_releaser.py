@@ -44,8 +44,8 @@ class SiteReleaser(StatefulReleaser):
             self.controls.weight *= 0.1
             self.controls.bias.copy_(torch.tensor([0.5, -0.8, 0, -1.5, 0, 0.4, 0.5, 0.4, 0.15]))
         keep = (-slot_minutes / 60 / torch.tensor(_DRIFT_HOURS)).exp()
-        self.register_buffer("drift_keep", keep, persistent=False)
-        self.register_buffer("knot_scores", torch.tensor(KNOT_SCORES), persistent=False)
+        self.register_buffer("drift_keep", keep[:, None], persistent=False)
+        self.register_buffer("knot_scores", torch.tensor(KNOT_SCORES)[:, None], persistent=False)
 
     def _drift(self, carry: Tensors, shocks: Tensors) -> tuple[Tensors, Tensors]:
         drift = self.drift_keep * carry[0] + shocks[0]
@@ -55,28 +55,30 @@ class SiteReleaser(StatefulReleaser):
         self, power_w: Tensor, site: Recall, noise: Tensor, carry: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The part that is trained: (slot, site, ...) in, watts and the new carry out."""
-        radius, turn = noise.chunk(2, dim=2)
+        # As in the memory, sites are the last axis wherever the layers allow.
+        radius, turn = noise.mT.chunk(2, dim=1)
         normal = (-2 * radius.log()).sqrt() * (2 * torch.pi * turn).cos()  # Box and Muller.
-        shocks, jitter = normal.split([_DRIFTS, 1], dim=2)
+        shocks, jitter = normal[:, :_DRIFTS] * (1 - self.drift_keep**2).sqrt(), normal[:, _DRIFTS]
         output, cell, drift = carry[None].split([_CELLS, _CELLS, _DRIFTS], dim=2)
-        shocks = shocks * (1 - self.drift_keep**2).sqrt()
-        _, [drifts] = self.drifts.over_slots([drift[0]], [shocks])
+        [drift], [drifts] = self.drifts.over_slots([drift[0].T], [shocks])
 
-        inputs = torch.cat([site.features, drifts], dim=2)
+        inputs = torch.cat([site.features, drifts.mT], dim=2)
         outputs, (output, cell) = self.lstm(inputs, (output.contiguous(), cell.contiguous()))
-        controls = self.controls(self.hidden(torch.cat([inputs, outputs], dim=2)).relu())
-        gate, gain, centre, width, tilt, mix = controls.split([1, 1, 1, 1, 1, _DRIFTS], dim=2)
+        hidden = self.hidden(torch.cat([inputs, outputs], dim=2).flatten(0, 1)).relu()
+        controls = self.controls(hidden).unflatten(0, (-1, carry.shape[0])).mT
+        gate, gain, centre, width, tilt = controls[:, :-_DRIFTS].unbind(1)
 
-        wander = (mix * drifts).sum(dim=2, keepdim=True)
-        nearness = (-4 * (centre + wander - self.knot_scores) ** 2).softmax(dim=2)
-        log_decoy_w = (nearness * site.log_quantiles_w).sum(dim=2, keepdim=True)
+        wander = (controls[:, -_DRIFTS:] * drifts).sum(dim=1)
+        distance = (centre + wander)[:, None] - self.knot_scores
+        log_quantiles_w = site.log_quantiles_w.mT
+        log_decoy_w = ((-4 * distance**2).softmax(dim=1) * log_quantiles_w).sum(dim=1)
         # The tilt widens the decoy while a new site has shown little of its range.
         decoy_w = (log_decoy_w + 3 * ((gain + tilt * wander) / 3).tanh()).exp()
         spread = _MIN_NOISE + 0.5 * width.sigmoid()
-        standby_w = _STANDBY_SHARE * site.log_quantiles_w[..., :1].exp()
-        mixed_w = 1.25 * gate.sigmoid() * power_w[..., None] + decoy_w + standby_w
+        standby_w = _STANDBY_SHARE * log_quantiles_w[:, 0].exp()
+        mixed_w = 1.25 * gate.sigmoid() * power_w + decoy_w + standby_w
         released_w = mixed_w * (spread * (jitter - spread / 2)).exp()
-        return released_w[..., 0], torch.cat([output[0], cell[0], drifts[-1]], dim=1)
+        return released_w, torch.cat([output[0], cell[0], drift.T], dim=1)
 
     def forward(self, slots: Tensor, noise: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         carry, memory = state.split([CARRY_SIZE, MEMORY_SIZE], dim=1)

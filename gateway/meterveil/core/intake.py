@@ -79,12 +79,12 @@ class Intake:
         self._open: dict[float, list[float]] = {}
         self._packed = b""  # Open slots before all of those, as runs. Downtime leaves thousands.
 
-    def state(self) -> bytes:
-        state = _STATE.pack(
+    def state(self) -> bytearray:
+        state = bytearray(_STATE.pack(
             self._slot_s, self.next_s, self.heard_s, self.settled_s, self._power_s, self._counter_s,
             self._power_w, self._held_w, self._late_ws, self._owed_ws, self._paid_w, self._still_s,
             *self._leap, self._started, self._fine, self._missed, self._guard is not None,
-        )  # fmt: skip
+        ))  # fmt: skip
         if self._guard:
             state += self._guard.state()
         state += self._packed

@@ -61,7 +61,7 @@ class Fleet:
         return Transaction(
             {"name": self.name, "totals": asdict(self.totals), "released": asdict(self._released)},
             [(m.row, g.key, m.name, m.pseudonym, m.published_id) for m, g in changed.items()],
-            [(meter.row, meter.intake.state()) for meter in sorted(moved | self.heard, key=_ROW)],
+            ((meter.row, meter.intake.state()) for meter in sorted(moved | self.heard, key=_ROW)),
             [(meter.row, meter.track) for meter in sorted(moved, key=_ROW)],
             self.messages,
             delivered,

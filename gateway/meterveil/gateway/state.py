@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,9 @@ _REWRITE_INTAKES = (
 
 MeterRow = tuple[int, str, str, str, str]  # The columns of `meter`.
 OutboxRow = tuple[int, str, bytes]
+_Rows = Iterable[tuple[Any, ...]]
+_Step = tuple[str, _Rows]  # A statement, and the values for each run of it.
+_ROWS_PER_INSERT = 50
 
 
 class DiskError(Exception):
@@ -59,7 +63,7 @@ class Transaction:
 
     facts: dict[str, Any]
     meters: Collection[MeterRow] = ()
-    intakes: Collection[tuple[int, bytes]] = ()
+    intakes: Iterable[tuple[int, bytearray]] = ()  # sqlite3 binds these faster than bytes.
     tracks: Collection[tuple[int, Track]] = ()
     messages: Collection[tuple[str, bytes]] = ()
     delivered: Collection[int] = field(default_factory=tuple)
@@ -151,20 +155,16 @@ class Store:
 
     def commit(self, transaction: Transaction, *, rewrite_intakes: bool = False) -> None:
         first = self._last_message + 1
-        steps: list[tuple[str, Any]] = [
-            ("UPDATE gateway SET facts = ?", [(json.dumps(transaction.facts),)]),
-            ("REPLACE INTO meter VALUES (?, ?, ?, ?, ?)", transaction.meters),
-            (_upsert("intake", ["state"]), transaction.intakes),
-            (
-                _upsert("track", _TRACK_COLUMNS),
-                ((row, *_track_values(track)) for row, track in transaction.tracks),
-            ),
-            (_DELETE_MESSAGE, zip(transaction.delivered)),
-            (
-                "INSERT INTO outbox VALUES (?, ?, ?)",
-                ((row, *message) for row, message in enumerate(transaction.messages, first)),
-            ),
-        ]
+        tracks = ((row, *_track_values(track)) for row, track in transaction.tracks)
+        messages = ((row, *message) for row, message in enumerate(transaction.messages, first))
+        steps = chain(
+            [("UPDATE gateway SET facts = ?", [(json.dumps(transaction.facts),)])],
+            [("REPLACE INTO meter VALUES (?, ?, ?, ?, ?)", transaction.meters)],
+            _upserts("intake", ["state"], transaction.intakes),
+            _upserts("track", _TRACK_COLUMNS, tracks),
+            [(_DELETE_MESSAGE, zip(transaction.delivered))],
+            _inserts("outbox", messages),
+        )
         self._write(steps, _REWRITE_INTAKES if rewrite_intakes else ())
         self._last_message += len(transaction.messages)
         self.outbox_size += len(transaction.messages) - len(transaction.delivered)
@@ -173,7 +173,7 @@ class Store:
         self._write([(_DELETE_MESSAGE, zip(delivered))])
         self.outbox_size -= len(delivered)
 
-    def _write(self, steps: list[tuple[str, Any]], then: Iterable[str] = ()) -> None:
+    def _write(self, steps: Iterable[_Step], then: Iterable[str] = ()) -> None:
         with self._refusing(), self._database:
             self._database.execute("BEGIN IMMEDIATE")
             for statement, rows in steps:
@@ -210,10 +210,19 @@ class Store:
             raise refusal from None
 
 
-def _upsert(table: str, columns: list[str]) -> str:
+def _inserts(table: str, rows: _Rows, clause: str = "") -> Iterator[_Step]:
+    """Many rows to a statement, which halves their cost. Only two statements are ever compiled."""
+    rows = iter(rows)
+    while some := list(islice(rows, _ROWS_PER_INSERT)):
+        values = f"({', '.join('?' * len(some[0]))})"
+        if len(some) == _ROWS_PER_INSERT:
+            values, some = ", ".join([values] * len(some)), [tuple(chain.from_iterable(some))]
+        yield f"INSERT INTO {table} VALUES {values} {clause}", some
+
+
+def _upserts(table: str, columns: list[str], rows: _Rows) -> Iterator[_Step]:
     updates = ", ".join(f"{column} = excluded.{column}" for column in columns)
-    values = ", ?" * len(columns)
-    return f"INSERT INTO {table} VALUES (?{values}) ON CONFLICT (id) DO UPDATE SET {updates}"
+    return _inserts(table, rows, f"ON CONFLICT (id) DO UPDATE SET {updates}")
 
 
 def _lock(folder: Path) -> int:

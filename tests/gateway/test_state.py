@@ -10,6 +10,7 @@ import pytest
 from meterveil.core.errors import InputError
 from meterveil.core.reading import Reading
 from meterveil.core.timeline import SteadyClock
+from meterveil.core.track import Track
 from meterveil.gateway.engine import Engine
 from meterveil.gateway.feed import Feed
 from meterveil.gateway.settings import load_settings
@@ -119,6 +120,22 @@ def test_a_damaged_database_is_refused_and_left_untouched(tmp_path, damage):
     with pytest.raises(InputError, match="state is damaged, and is left as it is"):
         Store(tmp_path)
     assert files(tmp_path) == before
+
+
+@pytest.mark.parametrize("count", [1, 49, 50, 51, 123])
+def test_any_number_of_rows_is_stored_and_replaced(tmp_path, count):
+    rows = range(1, count + 1)
+    meters = [(row, "source", f"name-{row}", "pseudonym", "id") for row in rows]
+    with closing(Store(tmp_path)) as store:
+        for turn in (1, 2):
+            intakes = [(row, bytearray([row, turn])) for row in rows]
+            tracks = [(row, Track(1000 * turn + row)) for row in rows]
+            messages = [(f"{turn}/{row}", b"payload") for row in rows]
+            store.commit(Transaction(store.facts, meters, intakes, tracks, messages))
+        stored = [(meter, state, track.released_until_s) for meter, state, track in store.meters()]
+        topics = [topic for _, topic, _ in store.outbox_after(0, 1000)]
+    assert stored == [(meter, bytes([meter[0], 2]), 2000 + meter[0]) for meter in meters]
+    assert topics == [f"{turn}/{row}" for turn in (1, 2) for row in rows]
 
 
 def test_a_newer_format_is_refused(tmp_path):

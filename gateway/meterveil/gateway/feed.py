@@ -95,7 +95,7 @@ class Feed:
         if found is None:
             return None
         self._totals.readings += 1
-        self._heard.add(found)
+        self._heard[found] = None
         intake = found.intake
         if self.live:
             cause = intake.add(time_s, reading)

@@ -46,8 +46,9 @@ class Fleet:
         self.totals = Totals(**facts.get("totals", {}))
         self._released = ReleasedTime(**facts.get("released", {}))
         self.roster = Roster(groups, self.slot_s, stored)
-        self.heard: set[Meter] = set()  # Meters whose intake has changed.
-        self._moved: set[Meter] = set()  # Meters whose track has changed.
+        # Sets that keep their order: meters report by turns, so sorting them is then cheap.
+        self.heard: dict[Meter, None] = {}  # Meters whose intake has changed.
+        self._moved: dict[Meter, None] = {}  # Meters whose track has changed.
         self._unheard = set(self.live_meters())  # Since this start, as of the last commit.
         self.messages: list[tuple[str, bytes]] = []
 
@@ -57,7 +58,7 @@ class Fleet:
 
     def transaction(self, delivered: Collection[int] = ()) -> Transaction:
         changed = self.roster.changed
-        moved = self._moved.union(changed)
+        moved = self._moved | changed
         return Transaction(
             {"name": self.name, "totals": asdict(self.totals), "released": asdict(self._released)},
             [(m.row, g.key, m.name, m.pseudonym, m.published_id) for m, g in changed.items()],
@@ -69,7 +70,7 @@ class Fleet:
 
     def committed(self) -> None:
         if self._unheard:
-            self._unheard -= self.heard
+            self._unheard.difference_update(self.heard)
         for changes in (self.roster.changed, self.heard, self._moved, self.messages):
             changes.clear()
 
@@ -101,7 +102,7 @@ class Fleet:
     def release(
         self, meters: Sequence[Meter], slots: Slots, closing: Closing, until_s: int | None = None
     ) -> None:
-        self._moved.update(meters)
+        self._moved |= dict.fromkeys(meters)
         if closing.discard:
             self.totals.slots_lost += len(slots)
             return
@@ -161,7 +162,7 @@ class Fleet:
                 if meter in self.heard or meter not in self._unheard:
                     intake.shift_clock(jump_s)
                 intake.restart_at(first_s + -first_s % self.slot_s)
-                self._moved.add(meter)
+                self._moved[meter] = None
             if intake.heard_s > now_s + JUMP_S:  # The clock was set back while we were stopped.
                 intake.shift_clock(now_s - intake.heard_s)
         return returned or not ahead

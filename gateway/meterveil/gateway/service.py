@@ -80,7 +80,7 @@ def serve(path: Path) -> int:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump would hold readings.
     # A fleet is many long-lived objects without cycles, which the default would scan constantly.
     gc.freeze()
-    gc.set_threshold(2000, 10, 100)
+    gc.set_threshold(2000, 10, 1000)
     try:
         asyncio.run(_Service(path, settings).run())
     except InputError:

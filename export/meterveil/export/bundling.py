@@ -38,14 +38,11 @@ def largest_difference(bundle: Bundle, releaser: StatefulReleaser) -> float:
     ]
     runtime, slots = Releaser(bundle), np.stack(inputs, axis=1)
     noise = runtime.draw_noise(CHECKED_SLOTS * len(sites), np.random.default_rng(0).bytes)
-    arguments = slots, noise.reshape(*slots.shape[:2], -1), runtime.initial_state(len(sites))
+    noise = noise.reshape(*slots.shape[:2], -1)
+    state = torch.zeros(len(sites), releaser.state_size)
     with torch.no_grad():
-        expected_w = releaser(*map(torch.from_numpy, arguments))[0].numpy()
-    # One slot at a time, as for a live meter, so that the state is checked too.
-    slots, noise, state = arguments
-    released_w = np.empty_like(expected_w)
-    for step in range(CHECKED_SLOTS):
-        released_w[step], state = runtime.run(slots[step, None], noise[step, None], state)
+        expected_w = releaser(torch.from_numpy(slots), torch.from_numpy(noise), state)[0].numpy()
+    released_w = runtime.run_singly(slots, noise)
     size_w = np.abs(expected_w) + np.abs(expected_w).mean(axis=0) + 1
     return float((np.abs(released_w - expected_w) / size_w).max())
 

@@ -54,9 +54,7 @@ class Releaser:
         together_w, last_state = self.run(slots, noise, state)
         if (together_w.shape, last_state.shape) != (slots.shape[:2], state.shape):
             return False
-        singly_w = np.empty_like(together_w)
-        for step in range(steps):
-            singly_w[step], state = self.run(slots[step, None], noise[step, None], state)
+        singly_w = self.run_singly(slots, noise)
         return np.allclose(together_w, singly_w, rtol=1e-3, atol=0.01, equal_nan=True)
 
     def initial_state(self, meters: int) -> NDArray[np.float32]:
@@ -88,3 +86,13 @@ class Releaser:
             OUTPUT_NAMES, {"slots": slots, "noise": noise, "state": state}
         )
         return released_w, next_state
+
+    def run_singly(
+        self, slots: NDArray[np.float32], noise: NDArray[np.float32]
+    ) -> NDArray[np.float32]:
+        """From a cold start, a call for each step as for a live meter: this tries the state too."""
+        state = self.initial_state(slots.shape[1])
+        released_w = np.empty(slots.shape[:2], np.float32)
+        for step in range(len(slots)):
+            released_w[step], state = self.run(slots[step, None], noise[step, None], state)
+        return released_w

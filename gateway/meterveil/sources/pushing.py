@@ -1,6 +1,7 @@
 """Meters that send by themselves down a serial line: P1, SML, TIC and HAN."""
 
 import time
+from abc import abstractmethod
 from collections import deque
 from typing import ClassVar, Self
 from zoneinfo import ZoneInfo
@@ -47,8 +48,8 @@ class PushingSource(SourceSettings, Calibration):
     meter_timezone: ZoneInfo | None = None
     summer_time: bool = True
 
-    def decoder(self) -> Decoder:
-        raise NotImplementedError
+    @abstractmethod
+    def decoder(self) -> Decoder: ...
 
     def lines(self) -> list[Line]:
         """The settings to try, in turn, until one gives frames."""

@@ -1,5 +1,6 @@
 """What a kind of source must provide, and what the daemon gives it."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Annotated, ClassVar, Protocol
 from zoneinfo import ZoneInfo
@@ -78,9 +79,9 @@ class SourceSettings(SettingsTable):
     presence: PresenceSettings | None = None
     max_meters: int = Field(default=120_000, ge=1)
 
+    @abstractmethod
     def address(self) -> str:
         """Where the readings come from, with no secret in it. It names the meters' state."""
-        raise NotImplementedError
 
     def key(self) -> str:
         return f"{self.kind} {self.address()}"
@@ -99,6 +100,6 @@ class SourceSettings(SettingsTable):
     def check(self) -> None:
         """For `meterveil check`: raises InputError if a port or a file cannot be used."""
 
+    @abstractmethod
     async def run(self, sink: Host) -> None:
         """Reads until cancelled, reconnecting unaided. Returns only if the source has an end."""
-        raise NotImplementedError
